@@ -1,0 +1,5 @@
+"""Options and limits, from arguments and `TIDEMILL_*` environment variables."""
+
+from tidemill.settings._options import Limits
+
+__all__ = ["Limits"]

@@ -1,0 +1,85 @@
+"""The `Turn` protocol: an agent's only way to the worker that runs it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextvars import ContextVar
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
+
+from tidemill.models import Msg
+from tidemill.settings._durations import Duration
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Turn(Protocol):
+    """One attempt at a task. Tidemill implements it; later releases may add members."""
+
+    @property
+    def task_id(self) -> str: ...
+
+    @property
+    def session(self) -> str | None: ...
+
+    @property
+    def attempt(self) -> int:
+        """1 at first, and one more after each failure."""
+
+    @property
+    def context(self) -> Mapping[str, Any]:
+        """What the producer passed as `context`."""
+
+    @property
+    def resources(self) -> Any:
+        """What the app's lifespan yielded."""
+
+    @property
+    def step_key(self) -> str:
+        """The running step's idempotency key, which is the same on every attempt."""
+
+    @overload
+    async def step(
+        self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+
+    @overload
+    async def step(
+        self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs
+    ) -> T: ...
+
+    async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Calls `fn` and records its result, which later attempts get without a call."""
+
+    async def wait_for(
+        self, name: str, *, payload: Any = None, timeout: Duration | None = None
+    ) -> Any:
+        """The value of the signal `name`. Until it comes the turn is rolled back and holds no slot.
+
+        Raises `TimeoutError` if `timeout` passes first.
+        """
+
+    async def send(
+        self,
+        agent: str,
+        msg: Msg | str | None = None,
+        *,
+        session: str | None = None,
+        delay: Duration | None = None,
+    ) -> None:
+        """Enqueues a reply task when this turn commits."""
+
+    async def notify(
+        self, agent: str, msgs: Msg | str | Sequence[Msg | str], *, session: str
+    ) -> None:
+        """Enqueues an observe task when this turn commits."""
+
+    async def ask(
+        self, agent: str, msg: Msg | str | None = None, *, session: str | None = None
+    ) -> Msg:
+        """Submits a task now, once over all attempts, and returns its reply."""
+
+    def _print(self, msg: Msg, last: bool) -> None:
+        """Shows the whole message so far. It copies what it needs, and never waits."""
+
+
+# Set by the worker for the length of a turn; None in a plain script.
+running_turn: ContextVar[Turn | None] = ContextVar("tidemill_turn", default=None)
