@@ -12,6 +12,13 @@ from tidemill.models._registry import TAG_KEY, importable_name, registry
 _WRAPPED = "tidemill_tagged"
 
 
+def _dump_tagged(value: Any, dump: core_schema.SerializerFunctionWrapHandler) -> Any:
+    data = dump(value)
+    if isinstance(data, dict) and isinstance(value, BaseSerialization):
+        return {**data, TAG_KEY: value.__type_tag__}
+    return data
+
+
 class BaseSerialization(BaseModel):
     """A model whose dumps carry a tag, so that validating one gives back the same subclass.
 
@@ -145,13 +152,6 @@ class BaseSerialization(BaseModel):
         if issubclass(found, family) and issubclass(found, BaseSerialization):
             return found
         raise ValueError(f"the tag {tag!r} names {found.__name__}, which is not a {cls.__name__}")
-
-
-def _dump_tagged(value: Any, dump: core_schema.SerializerFunctionWrapHandler) -> Any:
-    data = dump(value)
-    if isinstance(data, dict) and isinstance(value, BaseSerialization):
-        return {**data, TAG_KEY: value.__type_tag__}
-    return data
 
 
 def _generic_origin(cls: type) -> type:

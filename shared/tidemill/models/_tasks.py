@@ -43,7 +43,7 @@ class Task(BaseSerialization, type_tag="Task"):
     ) -> None:
         if agent is not _UNSET:
             fields["agent"] = agent
-        super().__init__(
+        fields.update(
             msg=msg,
             session=session,
             key=key,
@@ -52,8 +52,8 @@ class Task(BaseSerialization, type_tag="Task"):
             expires=expires,
             on_busy=on_busy,
             kind=kind,
-            **fields,
         )
+        super().__init__(**fields)
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
