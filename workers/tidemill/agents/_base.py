@@ -1,0 +1,219 @@
+"""`AgentBase`: replying, observing, printing, hooks and interrupts."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from tidemill.agents import _hooks
+from tidemill.agents._arguments import Arguments
+from tidemill.agents._hooks import AgentHookTypes, Chain, Hook, Table
+from tidemill.agents._interrupts import RunningReply
+from tidemill.agents._meta import AgentMeta, as_answer, innermost_call
+from tidemill.agents._script_turn import current_turn
+from tidemill.agents._turn import Turn
+from tidemill.errors import ConfigError
+from tidemill.models import AudioBlock, Msg, TextBlock
+from tidemill.state import MessageLog, StateModule
+from tidemill.state._module import PLAIN
+
+# The worker sets this to the registered name while it builds an agent.
+default_name: ContextVar[str | None] = ContextVar("tidemill_agent_name", default=None)
+
+_NO_REPLY = "is missing; define 'async def reply(self, msg)'"
+
+
+class AgentBase(StateModule, metaclass=AgentMeta):
+    """Subclass it and define `reply`; `await agent(msg)` runs that, wrapped in its hooks."""
+
+    name: str
+    _observed_msgs: MessageLog
+    _instance_hooks: Table = MappingProxyType({})
+    _running_replies: tuple[RunningReply, ...] = ()
+    _answered_interrupt = False  # whether `handle_interrupt` has given an answer
+    _class_hooks: ClassVar[dict[str, Chain]]
+    _hooked_methods: ClassVar[tuple[str, ...]] = ("reply", "print", "observe")
+    _required_state = ("_observed_msgs",)
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__()
+        # Not through __setattr__: a worker builds an agent for every turn.
+        own = self.__dict__
+        own["name"] = name or default_name.get() or type(self).__name__
+        own["_observed_msgs"] = MessageLog()
+        own["_state_fields"]["_observed_msgs"] = PLAIN
+
+    async def reply(self, *args: Any, **kwargs: Any) -> Msg | str:
+        """Answers the input. A subclass may give it any arguments."""
+        raise ConfigError(f"{type(self).__name__}.reply {_NO_REPLY}")
+
+    async def observe(self, msg: Msg | str | Sequence[Msg | str] | None) -> None:
+        """Buffers messages for the next reply, without replying."""
+        self._state_registry()
+        if isinstance(msg, Msg):
+            self._observed_msgs.append(msg)
+        elif isinstance(msg, list | tuple | MessageLog):
+            self._observed_msgs.extend(msg)
+        elif msg is not None:
+            raise TypeError(
+                f"observe takes a Msg, a list of them or None, not {type(msg).__name__}"
+            )
+
+    async def print(
+        self,
+        msg: Msg | str,
+        last: bool = True,
+        speech: AudioBlock | Sequence[AudioBlock] | None = None,
+    ) -> None:
+        """Shows `msg`, the whole message so far. `speech` is added to its blocks when `last`."""
+        if not isinstance(msg, Msg):
+            raise TypeError(f"print takes a Msg or a string, not {type(msg).__name__}")
+        if speech and last:
+            content = msg.content
+            blocks = [TextBlock(text=content)] if isinstance(content, str) else content
+            audio = speech if isinstance(speech, Sequence) else [speech]
+            msg = msg.model_copy(update={"content": [*blocks, *audio]})
+        current_turn()._print(msg, last)
+
+    @property
+    def turn(self) -> Turn:
+        return current_turn()
+
+    @property
+    def observed(self) -> list[Msg]:
+        """What the running reply took from the buffer; outside one, what the next would take."""
+        call = innermost_call.get()
+        while call is not None:
+            if call.agent is self and call.observed is not None:
+                return call.observed
+            call = call.parent
+        return list(self._observed_msgs)
+
+    def _take_observed(self) -> list[Msg]:
+        if self._state_fields is None:
+            self._state_registry()
+        buffer = self._observed_msgs
+        if not buffer:
+            return []
+        observed = list(buffer)
+        buffer.clear()
+        return observed
+
+    async def __call__(self, /, *args: Any, **kwargs: Any) -> Msg:
+        """Runs `reply` in the caller's task; if it is interrupted, `handle_interrupt` answers."""
+        task = asyncio.current_task()
+        assert task is not None
+        running = RunningReply(task)
+        own = self.__dict__
+        own["_running_replies"] = (*self._running_replies, running)
+        try:
+            try:
+                return await self.reply(*args, **kwargs)  # type: ignore[return-value]
+            finally:
+                replies = self._running_replies
+                alone = len(replies) == 1
+                own["_running_replies"] = (
+                    () if alone else tuple(r for r in replies if r is not running)
+                )
+                interrupted = running.end()
+        except asyncio.CancelledError:
+            if not interrupted:
+                raise
+        return await self._answer_interrupt(*args, **kwargs)
+
+    async def interrupt(self, msg: Msg | str | Sequence[Msg] | None = None) -> None:
+        """Cancels the running calls, if any. `msg` is the argument of their `CancelledError`."""
+        self._request_interrupt(msg)
+        task = asyncio.current_task()
+        if any(running.task is task for running in self._running_replies):
+            await asyncio.sleep(0)  # a reply that interrupts itself stops here
+
+    async def handle_interrupt(self, *args: Any, **kwargs: Any) -> Msg | str:
+        """The answer to an interrupted call, which gets that call's arguments."""
+        notice = "I was interrupted before I finished."
+        return Msg(self.name, notice, "assistant", metadata={"interrupted": True})
+
+    def _request_interrupt(self, msg: object = None) -> bool:
+        """Returns whether a reply is running. If none is, nothing is remembered.
+
+        A reply that asks for this itself is cancelled at its next wait, if it has one.
+        """
+        for running in self._running_replies:
+            running.interrupt(msg)
+        return bool(self._running_replies)
+
+    async def _answer_interrupt(self, /, *args: Any, **kwargs: Any) -> Msg:
+        handler = type(self).handle_interrupt
+        for arguments in (
+            getattr(self.reply, "_arguments", None),
+            Arguments(handler, "user", optional_first=True),
+        ):
+            if isinstance(arguments, Arguments):
+                args, kwargs = arguments.normalized(self, args, kwargs)
+        notice = as_answer(self, await self.handle_interrupt(*args, **kwargs))
+        if not isinstance(notice, Msg):
+            raise TypeError(
+                f"{type(self).__name__}.handle_interrupt returned {type(notice).__name__}; "
+                "return a Msg or a string"
+            )
+        self._observed_msgs.append(notice)
+        self.__dict__["_answered_interrupt"] = True
+        return notice
+
+    def register_instance_hook(self, hook_type: AgentHookTypes, hook_name: str, hook: Hook) -> None:
+        """Adds a hook to this agent, replacing one of the same type and name."""
+        self._check_hook_type(hook_type)
+        table = _hooks.with_hook(self._instance_hooks, hook_type, hook_name, hook)
+        self.__dict__["_instance_hooks"] = table
+
+    def remove_instance_hook(self, hook_type: AgentHookTypes, hook_name: str) -> None:
+        self._check_hook_type(hook_type)
+        table = _hooks.without_hook(self._instance_hooks, hook_type, hook_name)
+        self.__dict__["_instance_hooks"] = table
+
+    def clear_instance_hooks(self, hook_type: AgentHookTypes | None = None) -> None:
+        if hook_type is not None:
+            self._check_hook_type(hook_type)
+        self.__dict__["_instance_hooks"] = _hooks.without_type(self._instance_hooks, hook_type)
+
+    @classmethod
+    def register_class_hook(cls, hook_type: AgentHookTypes, hook_name: str, hook: Hook) -> None:
+        """Adds a hook to this class and its subclasses."""
+        cls._check_hook_type(hook_type)
+        cls._set_class_hooks(_hooks.with_hook(cls._own_class_hooks, hook_type, hook_name, hook))
+
+    @classmethod
+    def remove_class_hook(cls, hook_type: AgentHookTypes, hook_name: str) -> None:
+        cls._check_hook_type(hook_type)
+        cls._set_class_hooks(_hooks.without_hook(cls._own_class_hooks, hook_type, hook_name))
+
+    @classmethod
+    def clear_class_hooks(cls, hook_type: AgentHookTypes | None = None) -> None:
+        """Removes the hooks registered on this very class."""
+        if hook_type is not None:
+            cls._check_hook_type(hook_type)
+        cls._set_class_hooks(_hooks.without_type(cls._own_class_hooks, hook_type))
+
+    @classmethod
+    def _check_hook_type(cls, hook_type: str) -> None:
+        _hooks.check_type(cls, cls._hooked_methods, hook_type)
+
+
+def check_agent(agent: object) -> None:
+    """Raises `ConfigError` unless `agent` is an agent that can run."""
+    cls = type(agent)
+    if AgentBase not in cls.__mro__:  # isinstance is slow with an abstract metaclass
+        raise ConfigError(f"got a {cls.__name__} where an agent belongs; subclass AgentBase")
+    if TYPE_CHECKING:
+        assert isinstance(agent, AgentBase)
+    if "_observed_msgs" not in agent.__dict__ or agent._state_fields is None:
+        raise ConfigError(
+            f"{cls.__name__}.__init__ does not call super().__init__(); make that its first line"
+        )
+    if type(agent).reply is AgentBase.reply:
+        raise ConfigError(f"{cls.__name__}.reply {_NO_REPLY}")
+    if defect := type(agent)._agent_defect:
+        raise ConfigError(defect)

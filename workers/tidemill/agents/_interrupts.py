@@ -1,0 +1,36 @@
+"""Interrupting a reply that runs in its caller's asyncio task."""
+
+import asyncio
+from typing import Any
+
+
+class RunningReply:
+    """Tells the cancellation that `interrupt` asked for from any other."""
+
+    __slots__ = ("_cancelled", "_cancelling", "_ended", "_requested", "task")
+
+    def __init__(self, task: asyncio.Task[Any]) -> None:
+        self.task = task
+        self._cancelling = task.cancelling()
+        self._requested = self._cancelled = self._ended = False
+
+    def interrupt(self, message: object) -> None:
+        if self._requested:
+            return
+        self._requested = True
+        if asyncio.current_task() is self.task:
+            # Cancelled now, a reply that ended without waiting would pass it on to its caller.
+            self.task.get_loop().call_soon(self._cancel, message)
+        else:
+            self._cancel(message)
+
+    def end(self) -> bool:
+        """Withdraws the cancellation. Returns whether the reply was interrupted and no more."""
+        self._ended = True
+        if self._cancelled:
+            self.task.uncancel()
+        return self._requested and self.task.cancelling() <= self._cancelling
+
+    def _cancel(self, message: object) -> None:
+        if not self._ended:
+            self._cancelled = self.task.cancel(message)

@@ -1,0 +1,194 @@
+"""The metaclass that wraps an agent's methods in their hooks."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABCMeta
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from functools import partial, wraps
+from typing import TYPE_CHECKING, Any
+
+from tidemill.agents._arguments import Args, Arguments, Kwargs
+from tidemill.agents._hooks import Chain, Table, run_post_hooks, run_pre_hooks
+from tidemill.errors import ConfigError
+from tidemill.models import Msg
+from tidemill.models._copy import fast_copy
+
+if TYPE_CHECKING:
+    from tidemill.agents._base import AgentBase
+
+_Method = Callable[..., Awaitable[Any]]
+
+
+class Call:
+    """An outer call of a wrapped method. `agent` is `None` once it has ended."""
+
+    __slots__ = ("agent", "method", "observed", "parent")
+
+    def __init__(self, agent: AgentBase, method: str, parent: Call | None) -> None:
+        self.agent: AgentBase | None = agent
+        self.method = method
+        self.parent = parent
+        self.observed: list[Msg] | None = None
+
+
+# Per asyncio task, so concurrent calls on one agent do not mistake each other for inner ones.
+innermost_call: ContextVar[Call | None] = ContextVar("tidemill_call", default=None)
+
+
+class AgentMeta(ABCMeta):
+    _hooked_methods: tuple[str, ...]
+    _own_class_hooks: Table
+    _class_hooks: dict[str, Chain]  # the own and the inherited, in running order
+    _agent_defect: str | None  # why the class cannot run
+
+    def __init__(cls, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        cls._agent_defect = None
+        for name in cls._hooked_methods:
+            method = inspect.getattr_static(cls, name, None)
+            if getattr(method, "_hook_wrapper", None) is not method:
+                setattr(cls, name, method)
+            problem = getattr(getattr(cls, name), "_agent_defect", None)
+            cls._agent_defect = cls._agent_defect or (
+                problem and f"{cls.__name__}.{name} {problem}"
+            )
+        cls._set_class_hooks({})
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        if name in cls._hooked_methods and getattr(value, "_hook_wrapper", None) is not value:
+            value = _wrap(name, value)
+        super().__setattr__(name, value)
+
+    def _set_class_hooks(cls, table: Table) -> None:
+        cls._own_class_hooks = table
+        cls._gather_class_hooks()
+
+    def _gather_class_hooks(cls) -> None:
+        chains: dict[str, Chain] = {}
+        for base in reversed(cls.__mro__):
+            for hook_type, hooks in vars(base).get("_own_class_hooks", {}).items():
+                chains[hook_type] = (*chains.get(hook_type, ()), *hooks.items())
+        cls._class_hooks = chains
+        subclass: AgentMeta
+        for subclass in type.__subclasses__(cls):
+            subclass._gather_class_hooks()
+
+
+def _wrap(name: str, method: Any) -> Any:
+    wrapper: Any
+    if not inspect.isfunction(method):
+        if inspect.iscoroutinefunction(method) and not isinstance(
+            method, staticmethod | classmethod
+        ):
+            return method  # such as a mock, which takes no `self`
+        wrapper = _refusing(name, "is not a method; define it with 'async def' and 'self'")
+    elif inspect.isasyncgenfunction(method):
+        wrapper = _refusing(name, "uses 'yield'; stream with 'await self.print(msg, last=False)'")
+    elif not inspect.iscoroutinefunction(inspect.unwrap(method, stop=inspect.iscoroutinefunction)):
+        wrapper = _refusing(name, "is not async; define it with 'async def'")
+    else:
+        wrapper = wraps(method)(_hooked_reply(method) if name == "reply" else _hooked(name, method))
+    wrapper._hook_wrapper = wrapper  # a decorator copies this, but is not what it points to
+    return wrapper
+
+
+def _refusing(name: str, problem: str) -> Any:
+    def refuse(self: AgentBase, *args: Any, **kwargs: Any) -> None:
+        raise ConfigError(f"{type(self).__name__}.{name} {problem}")
+
+    refuse._agent_defect = problem  # type: ignore[attr-defined]
+    return refuse
+
+
+def _hooked(name: str, method: _Method) -> _Method:
+    arguments = Arguments(method, "assistant" if name == "print" else "user", optional_first=False)
+    kind = name.lstrip("_")
+    pre, post = f"pre_{kind}", f"post_{kind}"
+
+    async def hooked(self: AgentBase, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = arguments.normalized(self, args, kwargs)
+        if self._instance_hooks or self._class_hooks:
+            before, after = _chain(self, pre), _chain(self, post)
+            parent = innermost_call.get()
+            inner = parent is not None and parent.agent is self and parent.method == name
+            if (before or after) and not inner:
+                call = Call(self, name, parent)
+                token = innermost_call.set(call)
+                try:
+                    run = partial(method, self)
+                    return await _run(self, run, arguments, args, kwargs, before, after, _same)
+                finally:
+                    call.agent = None
+                    innermost_call.reset(token)
+        return await method(self, *args, **kwargs)
+
+    return hooked
+
+
+def _hooked_reply(method: _Method) -> _Method:
+    arguments = Arguments(method, "user", optional_first=True)
+
+    async def hooked(self: AgentBase, /, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = arguments.normalized(self, args, kwargs)
+        parent = innermost_call.get()
+        if parent is not None and parent.agent is self and parent.method == "reply":
+            return as_answer(self, await method(self, *args, **kwargs))
+        call = Call(self, "reply", parent)
+        token = innermost_call.set(call)
+        try:
+            if not (self._instance_hooks or self._class_hooks):
+                call.observed = self._take_observed()
+                return as_answer(self, await method(self, *args, **kwargs))
+
+            def run(*args: Any, **kwargs: Any) -> Awaitable[Any]:
+                call.observed = self._take_observed()
+                return method(self, *args, **kwargs)
+
+            before, after = _chain(self, "pre_reply"), _chain(self, "post_reply")
+            tidy = partial(as_answer, self)
+            return await _run(self, run, arguments, args, kwargs, before, after, tidy)
+        finally:
+            call.agent = None
+            innermost_call.reset(token)
+
+    hooked._arguments = arguments  # type: ignore[attr-defined]
+    return hooked
+
+
+def as_answer(agent: AgentBase, output: Any) -> Any:
+    return Msg(agent.name, output, "assistant") if isinstance(output, str) else output
+
+
+def _same(output: Any) -> Any:
+    return output
+
+
+def _chain(agent: AgentBase, hook_type: str) -> Chain:
+    own = agent._instance_hooks.get(hook_type)
+    inherited = agent._class_hooks.get(hook_type, ())
+    return (*own.items(), *inherited) if own else inherited
+
+
+async def _run(
+    agent: AgentBase,
+    method: _Method,
+    arguments: Arguments,
+    args: Args,
+    kwargs: Kwargs,
+    before: Chain,
+    after: Chain,
+    tidy: Callable[[Any], Any],
+) -> Any:
+    if not (before or after):
+        return tidy(await method(*args, **kwargs))
+    bound = arguments.bind(args, kwargs)
+    intercept = None
+    if before:
+        normalize = partial(arguments.normalized_by_name, agent)
+        bound, intercept = await run_pre_hooks(agent, before, bound, normalize)
+        if intercept is None:
+            args, kwargs = arguments.unbind(fast_copy(bound))
+    output = await method(*args, **kwargs) if intercept is None else intercept.output
+    return await run_post_hooks(agent, after, bound, tidy(output), tidy)

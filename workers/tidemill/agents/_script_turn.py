@@ -1,0 +1,72 @@
+"""The turn of an agent that runs in a plain script, with no worker."""
+
+import inspect
+import uuid
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+from tidemill.agents._terminal import Terminal
+from tidemill.agents._turn import Turn, running_turn
+from tidemill.errors import ConfigError
+from tidemill.models import Msg
+
+_step_key: ContextVar[str | None] = ContextVar("tidemill_script_step", default=None)
+
+
+class ScriptTurn:
+    task_id = "script"
+    session: str | None = None
+    attempt = 1
+    context: Mapping[str, Any] = MappingProxyType({})
+    resources: Any = None
+
+    def __init__(self) -> None:
+        self._terminal = Terminal()
+
+    @property
+    def step_key(self) -> str:
+        key = _step_key.get()
+        if key is None:
+            raise ConfigError("step_key exists only inside a step; use it within turn.step(...)")
+        return key
+
+    async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        token = _step_key.set(uuid.uuid4().hex)
+        try:
+            result = fn(*args, **kwargs)
+            return await result if inspect.isawaitable(result) else result
+        finally:
+            _step_key.reset(token)
+
+    async def wait_for(self, *args: Any, **kwargs: Any) -> Any:
+        _needs_worker("wait_for")
+
+    async def send(self, *args: Any, **kwargs: Any) -> None:
+        _needs_worker("send")
+
+    async def notify(self, *args: Any, **kwargs: Any) -> None:
+        _needs_worker("notify")
+
+    async def ask(self, *args: Any, **kwargs: Any) -> Msg:
+        _needs_worker("ask")
+
+    def _print(self, msg: Msg, last: bool) -> None:
+        self._terminal.show(msg, last)
+
+
+def _needs_worker(call: str) -> NoReturn:
+    raise ConfigError(
+        f"turn.{call} needs a worker; register the agent in an App and run it with "
+        "Worker(app, 'memory://'), which needs no Redis"
+    )
+
+
+_SCRIPT_TURN: Turn = ScriptTurn()
+
+
+def current_turn() -> Turn:
+    """The turn that this code runs in. In a script, its steps are plain calls."""
+    turn = running_turn.get()
+    return _SCRIPT_TURN if turn is None else turn

@@ -1,0 +1,164 @@
+"""`MessageLog`: a growing sequence of messages that is stored by its changes."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, SupportsIndex, overload
+
+from tidemill.codec import dumps, loads
+from tidemill.codec._plain import to_plain
+from tidemill.errors import DecodeError
+from tidemill.models import Msg
+
+
+class LogView(NamedTuple):
+    """A stored log: `entries[start:stop]`. The list is shared, so never changed or copied here."""
+
+    entries: list[bytes]
+    start: int
+    stop: int
+
+
+class LogChange(NamedTuple):
+    """How many entries to drop from the front of a stored log, and what to append then."""
+
+    dropped: int
+    appended: list[bytes]
+
+
+_NOTHING_STORED = LogView([], 0, 0)
+
+
+class MessageLog(Sequence[Msg]):
+    """Messages held encoded. Adding takes a snapshot, and reading gives a copy.
+
+    Only the entries that are read are decoded, so `log[-10:]` costs the same at any length.
+    """
+
+    # The log is the stored entries from `_start` on, followed by `_added`.
+    __slots__ = ("_added", "_start", "_stored")
+
+    def __init__(self, msgs: Iterable[Msg | str] | None = None) -> None:
+        self._stored = _NOTHING_STORED
+        self._start = 0
+        self._added: list[bytes] = []
+        if msgs is not None:
+            self.extend(msgs)
+
+    def append(self, msg: Msg | str) -> None:
+        self._added.append(_encode(msg))
+
+    def extend(self, msgs: Iterable[Msg | str]) -> None:
+        """Appends all of `msgs`, or none if one of them cannot be stored."""
+        if isinstance(msgs, str | Msg):
+            raise TypeError("extend() takes several messages; use append() for one")
+        self._added += [_encode(msg) for msg in msgs]
+
+    def clear(self) -> None:
+        self._start = self._stored.stop
+        self._added = []
+
+    def trim(self, keep: int) -> None:
+        """Drops all but the newest `keep` messages."""
+        if operator.index(keep) < 0:
+            raise ValueError(f"keep is {keep}; give the number of messages to keep, 0 or more")
+        excess = len(self) - keep
+        if excess > 0:
+            from_stored = min(excess, self._stored.stop - self._start)
+            self._start += from_stored
+            del self._added[: excess - from_stored]
+
+    def __len__(self) -> int:
+        return self._stored.stop - self._start + len(self._added)
+
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Msg: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Msg]: ...
+
+    def __getitem__(self, index: SupportsIndex | slice) -> Msg | list[Msg]:
+        positions = range(len(self))
+        if isinstance(index, slice):
+            return [_decode(self._entry(position)) for position in positions[index]]
+        try:
+            return _decode(self._entry(positions[index]))
+        except IndexError:
+            raise IndexError(f"no message {index} in a log of {len(self)}") from None
+
+    def __iter__(self) -> Iterator[Msg]:
+        return map(_decode, self._entries())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, MessageLog | list):
+            return NotImplemented
+        return len(self) == len(other) and all(map(operator.eq, self, other))
+
+    def __repr__(self) -> str:
+        return f"<MessageLog of {len(self)}>"
+
+    def __copy__(self) -> MessageLog:
+        copy = MessageLog()
+        copy._stored, copy._start, copy._added = self._stored, self._start, self._added.copy()
+        return copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> MessageLog:
+        return self.__copy__()
+
+    def _entry(self, position: int) -> bytes:
+        position += self._start
+        stop = self._stored.stop
+        return self._stored.entries[position] if position < stop else self._added[position - stop]
+
+    def _entries(self) -> list[bytes]:
+        return self._stored.entries[self._start : self._stored.stop] + self._added
+
+    def _attach(self, stored: LogView) -> None:
+        self._stored = stored
+        self._start = stored.start
+        self._added = []
+
+    def _replace(self, other: MessageLog) -> None:
+        self.clear()
+        self._added = other._entries()
+
+    def _change_from(self, stored: LogView | None) -> LogChange | None:
+        """What turns `stored` into this log, or `None` if they are the same."""
+        if stored is None:
+            return LogChange(0, self._entries())
+        if stored is self._stored or (
+            stored.entries is self._stored.entries and stored[1:] == self._stored[1:]
+        ):
+            dropped = self._start - stored.start
+            return LogChange(dropped, self._added.copy()) if dropped or self._added else None
+        entries = self._entries()
+        length = stored.stop - stored.start
+        if len(entries) < length or entries[:length] != stored.entries[stored.start : stored.stop]:
+            return LogChange(length, entries)
+        return LogChange(0, entries[length:]) if len(entries) > length else None
+
+    def _to_plain(self) -> list[Any]:
+        return [to_plain(msg) for msg in self]
+
+    @classmethod
+    def _from_items(cls, items: Any) -> MessageLog:
+        """A log of a list that holds messages, their dicts, or strings."""
+        if not isinstance(items, list | tuple):
+            raise TypeError(f"a MessageLog loads from a list, not from {type(items).__name__}")
+        return cls(Msg.from_dict(item) if isinstance(item, dict) else item for item in items)
+
+
+def _encode(msg: Msg | str) -> bytes:
+    if isinstance(msg, Msg):
+        return dumps(msg)
+    if isinstance(msg, str):
+        return dumps(Msg("user", msg, "user"))
+    raise TypeError(f"a MessageLog holds Msg objects, not {type(msg).__name__}")
+
+
+def _decode(entry: bytes) -> Msg:
+    msg = loads(entry)
+    if not isinstance(msg, Msg):
+        raise DecodeError(f"a stored log entry is a {type(msg).__name__}, not a Msg")
+    return msg

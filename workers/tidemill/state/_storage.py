@@ -1,0 +1,209 @@
+"""Between a module and the worker's storage: one payload per attribute, one log per `MessageLog`.
+
+Names are dotted paths through nested modules. A name that starts with a dot is bookkeeping for
+aliases (see `_aliases`), and no part of the state.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tidemill.codec import dumps, loads
+from tidemill.errors import DecodeError, EncodeError
+from tidemill.state import _aliases, _overridden
+from tidemill.state._log import LogChange, LogView, MessageLog
+from tidemill.state._module import ABSENT, PLAIN, Field, StateModule
+
+__all__ = ["Changes", "LogChange", "LogView", "changes", "restore", "unregistered"]
+
+_Values = Mapping[str, bytes]
+_Logs = Mapping[str, LogView]
+_STATE_DICT = StateModule.state_dict
+_LOAD_STATE_DICT = StateModule.load_state_dict
+
+
+class Changes(NamedTuple):
+    """What to write. A value replaces a stored log of the same name, and the reverse."""
+
+    values: dict[str, bytes]
+    logs: dict[str, LogChange]
+    removed: list[str]
+
+
+def restore(module: StateModule, values: _Values, logs: _Logs) -> None:
+    """Sets a fresh module's attributes from storage. Those that it lacks keep their values."""
+    _restore(module, values, logs, ("",), (), set())
+
+
+def changes(module: StateModule, values: _Values, logs: _Logs) -> Changes:
+    """What differs from the `values` and `logs` that `restore` was given."""
+    found = Changes({}, {}, [])
+    _collect(module, values, logs, ("",), (), found)
+    return found
+
+
+def unregistered(module: StateModule) -> set[str]:
+    """Dotted names of the attributes set since `restore` that the next turn will not get back.
+
+    `restore` ends by having each module note such assignments, so this does no search, and
+    what only `__init__` sets is never named. Changes in place (`self.items.append`) are not seen.
+    Modules that override `state_dict` are not watched.
+    """
+    watch = module._state_watch
+    return watch[0] if watch else set()
+
+
+def _restore(
+    module: StateModule,
+    values: _Values,
+    logs: _Logs,
+    prefixes: tuple[str, ...],
+    enclosing: tuple[int, ...],
+    unkept: set[str],
+) -> None:
+    cls = type(module)
+    prefix = prefixes[0]
+    if cls.state_dict is not _STATE_DICT or cls.load_state_dict is not _LOAD_STATE_DICT:
+        _overridden.restore(module, values, logs, prefix)
+        return
+    renamed = len(prefixes) > 1
+    for name, field in tuple(module._state_registry().items()):
+        current = getattr(module, name, ABSENT)
+        if isinstance(current, StateModule) and not field.to_json:
+            chain = (*enclosing, id(module))
+            if id(current) not in chain:
+                inner = _aliases.paths(prefixes, name, field, ".")
+                _restore(current, values, logs, inner, chain, unkept)
+            continue
+        path = prefix + name
+        if renamed or field.aliases:
+            path = _aliases.latest(_aliases.paths(prefixes, name, field), values, logs)
+        if path in logs:
+            if type(current) is MessageLog and not field.from_json:
+                current._attach(logs[path])
+                continue
+        elif path not in values:
+            continue
+        try:
+            if path in logs:
+                _set_from_log(module, name, field, current, logs[path])
+            else:
+                _set_from_value(module, name, field, current, loads(values[path]))
+        except DecodeError as error:
+            raise DecodeError(f"the stored attribute {path!r}: {error}") from error
+    module.__dict__["_state_watch"] = (unkept, prefix)
+
+
+def _set_from_value(module: StateModule, name: str, field: Field, current: Any, value: Any) -> None:
+    if field.from_json:
+        setattr(module, name, field.from_json(value))
+    elif MessageLog in type(current).__mro__:
+        try:
+            items = [] if value is None else list(value) if isinstance(value, deque) else value
+            current._replace(MessageLog._from_items(items))
+        except (TypeError, ValueError, KeyError) as error:
+            raise DecodeError(
+                f"it cannot become a MessageLog ({error}); give the log another name"
+            ) from error
+    else:
+        setattr(module, name, value)
+
+
+def _set_from_log(module: StateModule, name: str, field: Field, current: Any, at: LogView) -> None:
+    log = current if isinstance(current, MessageLog) and not field.from_json else MessageLog()
+    log._attach(at)
+    if field.from_json:
+        setattr(module, name, field.from_json(log._to_plain()))
+    elif isinstance(current, deque):
+        setattr(module, name, deque(log, current.maxlen))
+    elif isinstance(current, list | tuple):
+        setattr(module, name, list(log) if isinstance(current, list) else tuple(log))
+    elif current is log or current is None or current is ABSENT:
+        setattr(module, name, log)
+    else:
+        raise DecodeError(
+            f"it is a MessageLog, which cannot become a {type(current).__name__}; "
+            "use a list, or another name"
+        )
+
+
+def _collect(
+    module: StateModule,
+    values: _Values,
+    logs: _Logs,
+    prefixes: tuple[str, ...],
+    enclosing: tuple[int, ...],
+    found: Changes,
+) -> None:
+    cls = type(module)
+    prefix = prefixes[0]
+    if cls.state_dict is not _STATE_DICT or cls.load_state_dict is not _LOAD_STATE_DICT:
+        kept, removed = _overridden.flatten(module, prefix)
+        for path, value in kept.items():
+            _collect_one(path, value, values, logs, found)
+        found.removed.extend(path for path in removed if path in values or path in logs)
+        return
+    renamed = len(prefixes) > 1
+    for name, field in module._state_registry().items():
+        value = getattr(module, name, ABSENT)
+        if field is not PLAIN and field.to_json and value is not ABSENT:
+            value = field.to_json(value)
+        elif isinstance(value, StateModule):
+            chain = (*enclosing, id(module))
+            if id(value) not in chain:
+                inner = _aliases.paths(prefixes, name, field, ".")
+                _collect(value, values, logs, inner, chain, found)
+            continue
+        if renamed or field.aliases:
+            _collect_mirrored(_aliases.paths(prefixes, name, field), value, values, logs, found)
+        else:
+            _collect_one(prefix + name, value, values, logs, found)
+
+
+def _collect_one(path: str, value: Any, values: _Values, logs: _Logs, found: Changes) -> None:
+    if MessageLog in type(value).__mro__:
+        change = value._change_from(logs.get(path))
+        if change is not None:
+            found.logs[path] = change
+    elif value is ABSENT:
+        if path in values or path in logs:
+            found.removed.append(path)
+    else:
+        try:
+            payload = dumps(value)
+        except EncodeError as error:
+            raise EncodeError(
+                f"the attribute {path!r} cannot be stored: {error} "
+                "(register_state also takes converters)"
+            ) from None
+        if payload != values.get(path):
+            found.values[path] = payload
+
+
+def _collect_mirrored(
+    paths: tuple[str, ...], value: Any, values: _Values, logs: _Logs, found: Changes
+) -> None:
+    source = _aliases.latest(paths, values, logs)
+    _collect_one(source, value, values, logs, found)
+    before = _aliases.stored_mark(source, values, logs)
+    for path in paths:
+        if path == source:
+            continue
+        if before is None or _aliases.stored_mark(path, values, logs) != before:
+            _collect_one(path, value, values, logs, found)
+        elif source in found.logs:
+            found.logs[path] = found.logs[source]
+        elif source in found.values:
+            found.values[path] = found.values[source]
+        elif source in found.removed:
+            found.removed.append(path)
+    if value is ABSENT:
+        mark = ABSENT
+    elif isinstance(value, MessageLog):
+        mark = _aliases.log_mark(value)
+    else:
+        mark = _aliases.value_mark(found.values.get(source) or values[source])
+    for path in paths:
+        _collect_one("." + path, mark, values, logs, found)
