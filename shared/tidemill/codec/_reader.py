@@ -1,0 +1,117 @@
+"""From a payload to a value.
+
+Objects stored with today's definitions are built during the one pass of msgpack. Any other
+payload is parsed into records first, which `_resolve` then matches with the local classes.
+"""
+
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from msgpack import UnpackException, unpackb
+
+from tidemill.codec._classes import resolver
+from tidemill.codec._compile import Read, Unusual
+from tidemill.codec._definitions import ClassDef, Record, class_markers, unpack_definition
+from tidemill.codec._frame import unseal
+from tidemill.codec._resolve import resolve
+from tidemill.codec._scalars import COLLECTION_CODES, OBJECT_CODE, SCALAR_BY_CODE
+from tidemill.errors import DecodeError
+
+
+def _collection_reader(kind: type) -> Read:
+    return lambda row: kind(row[1:])
+
+
+_COLLECTION_READERS = {code: _collection_reader(kind) for kind, code in COLLECTION_CODES.items()}
+
+
+class ReadMetaContext:
+    """The class ids of the payload being read. `reader_for` is given each packed definition."""
+
+    __slots__ = ("_open_markers", "_reader_for", "_readers")
+
+    def __init__(self, reader_for: Callable[[bytes], Read]) -> None:
+        self._reader_for = reader_for
+        self._readers: dict[bytes, Read] = {}
+        self._open_markers = 0
+
+    def unpack(self, body: bytes) -> Any:
+        value = unpackb(
+            body,
+            ext_hook=self._extension,
+            list_hook=self._array,
+            strict_map_key=False,
+            unicode_errors="surrogatepass",
+            timestamp=2,
+        )
+        if self._open_markers:
+            raise ValueError("a marker is not at the head of an array")
+        return value
+
+    def _extension(self, code: int, data: bytes) -> Any:
+        """A scalar, or for a marker the function that reads the array that it leads."""
+        if code == OBJECT_CODE:
+            self._open_markers += 1
+            if data in self._readers:
+                return self._readers[data]
+            first, later = class_markers(len(self._readers))
+            if not data.startswith(first):
+                raise ValueError("a class marker is out of order")
+            read = self._readers[later] = self._reader_for(data[len(first) :])
+            return read
+        if code in SCALAR_BY_CODE:
+            return SCALAR_BY_CODE[code].from_bytes(data)
+        if code not in _COLLECTION_READERS or data:
+            raise ValueError(f"the extension type {code} is unknown")
+        self._open_markers += 1
+        return _COLLECTION_READERS[code]
+
+    def _array(self, row: list[Any]) -> Any:
+        if row and type(row[0]) is FunctionType:
+            self._open_markers -= 1
+            return row[0](row)
+        return row
+
+
+def _current_reader(packed: bytes) -> Read:
+    plan = resolver.plans_by_definition.get(packed)
+    if plan is None:
+        raise Unusual
+    return plan.read
+
+
+def loads(data: bytes | bytearray | memoryview) -> Any:
+    """Decode a payload. Raises `DecodeError` if it is damaged or does not fit today's classes."""
+    body = unseal(data)
+    try:
+        return ReadMetaContext(_current_reader).unpack(body)
+    except Exception:  # The second pass meets any real fault again, and explains it.
+        pass
+    return resolve(_parse(body)[0])
+
+
+def parse(data: bytes | bytearray | memoryview) -> tuple[Any, list[ClassDef]]:
+    """A payload's value with a `Record` for each object, and its definitions in order of id."""
+    return _parse(unseal(data))
+
+
+def _parse(body: bytes) -> tuple[Any, list[ClassDef]]:
+    definitions: list[ClassDef] = []
+
+    def record_reader(packed: bytes) -> Read:
+        definition = unpack_definition(packed)
+        definitions.append(definition)
+
+        def read(row: list[Any]) -> Record:
+            if len(row) != len(definition.fields) + 1:
+                raise ValueError(f"a {definition.tag[:200]!r} has the wrong number of values")
+            return Record(definition, row[1:])
+
+        return read
+
+    try:
+        return ReadMetaContext(record_reader).unpack(body), definitions
+    except (ValueError, TypeError, ArithmeticError, RecursionError, UnpackException) as error:
+        reason = str(error)[:300] or type(error).__name__
+        raise DecodeError(f"the payload is malformed: {reason}") from None

@@ -1,0 +1,176 @@
+"""Matching stored records with today's classes: the rules of schema evolution."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import Enum
+from typing import Any
+
+from pydantic import BaseModel
+
+from tidemill.codec._classes import Plan, resolver
+from tidemill.codec._convert import Mismatch
+from tidemill.codec._definitions import FieldDef, Record
+from tidemill.codec._faults import key_step
+from tidemill.codec._fields import LocalField
+from tidemill.codec._frame import too_deep_message
+from tidemill.codec._instances import Kept, assemble, find_member
+from tidemill.codec._scalars import LEAF_TYPES
+from tidemill.errors import DecodeError
+from tidemill.models._registry import registry
+
+UNDECLARED = ""  # The type id of a field that came from JSON.
+
+
+class _Unreadable(Exception):
+    """Gathers its path on the way out, so that success pays nothing for it."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+        self.steps: list[str] = []
+
+
+def resolve(tree: Any) -> Any:
+    """`tree` with an object in place of each record that a known field holds."""
+    try:
+        return _resolve(tree)
+    except _Unreadable as error:
+        path = "".join(reversed(error.steps))[:200]
+        where = f" (at value{path})" if path else ""
+        raise DecodeError(error.reason + where) from error.__cause__
+    except RecursionError:
+        raise DecodeError(f"the value is {too_deep_message()}") from None
+
+
+def match_fields(stored: Iterable[FieldDef], local: Iterable[FieldDef]) -> dict[str, FieldDef]:
+    """The stored field for each local name: by name, else by an alias that either side declares."""
+    free = {field.name: field for field in stored}
+    local = list(local)
+    matched = {field.name: free.pop(field.name) for field in local if field.name in free}
+    for field in local:
+        if field.name not in matched:
+            renamed = [name for name in field.aliases if name in free]
+            renamed += [name for name, other in free.items() if field.name in other.aliases]
+            if renamed:
+                matched[field.name] = free.pop(renamed[0])
+    return matched
+
+
+def _resolve(value: Any) -> Any:
+    kind = type(value)
+    if kind is Record:
+        return _resolve_record(value)
+    try:
+        if kind is dict:
+            return {_resolve(key): _resolve_at(key, item) for key, item in value.items()}
+        if kind in (list, tuple, set, frozenset):
+            return kind([_resolve_at(index, item) for index, item in enumerate(value)])
+    except TypeError as error:
+        raise _Unreadable(f"a key or a member of a set is not hashable: {error}") from None
+    return value
+
+
+def _resolve_at(key: object, value: Any) -> Any:
+    try:
+        return value if type(value) in LEAF_TYPES else _resolve(value)
+    except _Unreadable as error:
+        error.steps.append(key_step(key))
+        raise
+
+
+def _resolve_record(record: Record) -> Any:
+    definition = record.definition
+    plan = resolver.nearest(definition)
+    if plan is None:
+        raise _Unreadable(
+            f"no class has the tag {definition.tag[:200]!r}: import or register it, "
+            "or list the tag among the aliases of the class that replaced it"
+        )
+    stored = dict(zip(definition.fields_by_name, record.values, strict=True))
+    if issubclass(plan.cls, Enum):
+        return _resolve_member(plan.cls, stored)
+    foreign = registry.find(definition.tag) is not plan.cls
+    values, used = _known_values(record, stored, plan, foreign)
+    defaulted = [name for name in plan.fields if name not in values]
+    unknown = {
+        replace(field, type_id="any") if field.type_id == UNDECLARED else field: stored[field.name]
+        for field in definition.fields
+        if field.name not in used
+    }
+    extra = _take_extras(unknown, plan)
+    kept = Kept(definition if foreign else None, unknown) if foreign or unknown else None
+    try:
+        for name in defaulted:
+            values[name] = _default(plan, name, values)
+        ordered = {name: values[name] for name in plan.fields}
+        return assemble(plan.cls, ordered, kept, extra, defaulted)
+    except _Unreadable:
+        raise
+    except Exception as error:  # From the class's own default factories or post-init.
+        raise _Unreadable(f"{plan.cls.__name__} could not be rebuilt: {error!r}") from error
+
+
+def _known_values(
+    record: Record, stored: dict[str, Any], plan: Plan, foreign: bool
+) -> tuple[dict[str, Any], set[str]]:
+    """The values of the local fields that were stored, and the stored names that they took."""
+    values, used = {}, set()
+    for name, source in match_fields(record.definition.fields, plan.definition.fields).items():
+        field = plan.fields[name]
+        try:
+            value = _resolve(stored[source.name])
+        except _Unreadable as error:
+            error.steps.append(f".{name}")
+            raise
+        try:
+            values[name] = _fit(value, source, field, plan)
+            used.add(source.name)
+        except Mismatch as mismatch:
+            # A subclass's own discriminator is kept aside, and the ancestor shows its default.
+            if not (foreign and field.default and len(field.spec.values) == 1):
+                was = f"was stored as {source.type_id[:200]!r} and " if source.type_id else ""
+                raise _Unreadable(
+                    f"{plan.cls.__name__}.{name} is declared {field.describe()}, but {was}holds "
+                    f"{mismatch}: widen the type, or give the field a new name"
+                ) from None
+    return values, used
+
+
+def _fit(value: Any, source: FieldDef, field: LocalField, plan: Plan) -> Any:
+    if source.type_id == plan.definition.fields_by_name[field.name].type_id:
+        field.fit(value, subtypes=True)
+        return value
+    return field.fit(value, subtypes=source.type_id == UNDECLARED)
+
+
+def _default(plan: Plan, name: str, found: dict[str, Any]) -> Any:
+    default = plan.fields[name].default
+    if default is None:
+        raise _Unreadable(
+            f"{plan.cls.__name__}.{name} has no stored value and no default: give it a default, "
+            "or a validation_alias if it was renamed"
+        )
+    return default(found)
+
+
+def _take_extras(unknown: dict[FieldDef, Any], plan: Plan) -> dict[str, Any]:
+    """Move unknown fields to the extras of a model that allows them, if they can be read."""
+    extra = {}
+    if issubclass(plan.cls, BaseModel) and plan.cls.model_config.get("extra") == "allow":
+        for field in [field for field in unknown if field.name not in plan.fields]:
+            try:
+                extra[field.name] = _resolve(unknown[field])
+            except _Unreadable:
+                continue
+            del unknown[field]
+    return extra
+
+
+def _resolve_member(cls: type[Enum], stored: dict[str, Any]) -> Enum:
+    name = stored.get("name")
+    member = find_member(cls, name, stored.get("value"))
+    if member is None:
+        shown = repr(name[:200]) if isinstance(name, str) else "with no name"
+        raise _Unreadable(
+            f"{cls.__name__} has no member {shown}: add it, or make it an alias of another member"
+        )
+    return member
