@@ -101,7 +101,10 @@ async def test_hooks_fire_once_per_outer_call(Echo):
         async def reply(self, *args, **kwargs):
             return (await super().reply(*args, **kwargs)).text.upper()
 
-    class Outer(Loud, Echo):
+    class Middle(Loud, Echo):
+        pass
+
+    class Outer(Middle):
         async def reply(self, msg):
             return (await super().reply(msg)).text + (await Echo("inner")("i")).text
 

@@ -3,14 +3,14 @@ from datetime import UTC, datetime
 from fractions import Fraction
 
 import pytest
-from pydantic import BaseModel
 
 from tidemill.agents import AgentBase
 from tidemill.errors import ConfigError, EncodeError
+from tidemill.models import BaseSerialization, Msg
 from tidemill.state import JSONSession, MessageLog, StateModule
 
 
-class Address(BaseModel):
+class Address(BaseSerialization):
     city: str = ""
 
 
@@ -41,7 +41,7 @@ async def used_desk():
     desk = Desk()
     desk.turns, desk.share, desk.address = 3, Fraction(2, 3), Address(city="Oslo")
     desk.seen = datetime(2024, 5, 6, tzinfo=UTC)
-    desk.memory.history.append("hello")
+    desk.memory.history.append(Msg("ann", "hello", "user", metadata={"at": desk.seen}))
     desk.memory.facts["colour"] = "red"
     await desk.observe("shipped")
     return desk

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tidemill.agents import AgentBase
 from tidemill.codec import dumps, loads
+from tidemill.codec._plain import loads_plain
 from tidemill.errors import DecodeError, EncodeError
 from tidemill.models import Msg
 from tidemill.state import MessageLog, StateModule
@@ -67,7 +68,7 @@ _EDITS = st.sampled_from(["append", "append", "clear", "replace", "rebuild"]) | 
 @given(st.lists(st.lists(_EDITS, max_size=5), max_size=6), st.booleans())
 def test_a_log_follows_a_list(turns, aliased):
     store, expected, serial = Store(), [], 0
-    for edits in [*turns, []]:
+    for edits in [[], *turns, []]:
         with store.turn(module(["old"] * aliased, log=MessageLog())) as state:
             assert texts(state.log) == expected
             for edit in edits:
@@ -208,3 +209,18 @@ async def test_the_buffer_is_kept_when_an_override_leaves_it_out():
         await agent.observe("seen")
     with store.turn(Bare()) as agent:
         assert texts(agent.observed) == ["seen"]
+
+
+@pytest.mark.parametrize("cls", [AgentBase, Custom])
+async def test_what_is_stored_has_the_shape_of_state_dict(cls):
+    store = Store()
+    for number in range(2):
+        agent = cls()
+        agent.inner = module(tags={"a"}, last=Msg("a", "b", "user"))
+        with store.turn(agent):
+            agent.inner.tags.add(str(number))
+            await agent.observe(Msg("a", "b", "user", metadata={"pair": (1, 2)}))
+    assert agent.inner.tags == {"a", "0", "1"}
+    state = agent.state_dict()
+    assert state["inner"] == {n[6:]: loads_plain(v) for n, v in store.values.items()}
+    assert state["_observed_msgs"] == list(map(loads_plain, store.logs["_observed_msgs"].entries))

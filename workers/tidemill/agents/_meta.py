@@ -71,8 +71,8 @@ class AgentMeta(ABCMeta):
             for hook_type, hooks in vars(base).get("_own_class_hooks", {}).items():
                 chains[hook_type] = (*chains.get(hook_type, ()), *hooks.items())
         cls._class_hooks = chains
-        subclass: AgentMeta
-        for subclass in type.__subclasses__(cls):
+        subclasses: list[Any] = cls.__subclasses__()
+        for subclass in subclasses:
             subclass._gather_class_hooks()
 
 

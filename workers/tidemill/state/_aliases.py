@@ -1,8 +1,8 @@
 """Renamed attributes, while code that knows the old name runs beside code that knows the new.
 
 Code that declares an alias writes the value under every name, and beside each, under `.name`,
-a mark of what it wrote. A copy that no longer fits its mark was written later, by code that
-knows only that name, and so is the one to read.
+a version and a mark of what it wrote. A copy that no longer fits its mark was written later, by
+code that knows only that name, and so is the one to read. Otherwise the highest version is.
 """
 
 from collections.abc import Mapping
@@ -22,12 +22,25 @@ def paths(prefixes: tuple[str, ...], name: str, field: Field, end: str = "") -> 
 
 def latest(paths: tuple[str, ...], values: Mapping[str, bytes], logs: Mapping[str, LogView]) -> str:
     """The path that was written last."""
-    stored = [path for path in paths if path in values or path in logs]
-    for path in stored:
-        mark = values.get("." + path)
-        if mark is None or loads(mark) != stored_mark(path, values, logs):
-            return path
-    return (stored or paths)[0]
+    versions = {}
+    for path in paths:
+        if path in values or path in logs:
+            versions[path], mark = _note(path, values)
+            if mark != stored_mark(path, values, logs):
+                return path
+    return max(versions, key=versions.__getitem__, default=paths[0])
+
+
+def next_note(paths: tuple[str, ...], mark: str, values: Mapping[str, bytes]) -> list[int | str]:
+    """What to keep beside each of `paths`, once they all hold the value with this mark."""
+    notes = {_note(path, values) for path in paths}
+    version = max(version for version, _ in notes)
+    return [version if notes == {(version, mark)} else version + 1, mark]
+
+
+def _note(path: str, values: Mapping[str, bytes]) -> tuple[int, str]:
+    version, mark = loads(values["." + path]) if "." + path in values else (0, "")
+    return version, mark
 
 
 def stored_mark(path: str, values: Mapping[str, bytes], logs: Mapping[str, LogView]) -> str | None:

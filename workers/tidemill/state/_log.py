@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, SupportsIndex, overload
 
 from tidemill.codec import dumps, loads
-from tidemill.codec._plain import to_plain
+from tidemill.codec._plain import from_plain, to_plain
 from tidemill.errors import DecodeError
 from tidemill.models import Msg
 
@@ -146,7 +146,8 @@ class MessageLog(Sequence[Msg]):
         """A log of a list that holds messages, their dicts, or strings."""
         if not isinstance(items, list | tuple):
             raise TypeError(f"a MessageLog loads from a list, not from {type(items).__name__}")
-        return cls(Msg.from_dict(item) if isinstance(item, dict) else item for item in items)
+        like = Msg("", "", "user")
+        return cls(from_plain(item, like) if isinstance(item, dict) else item for item in items)
 
 
 def _encode(msg: Msg | str) -> bytes:

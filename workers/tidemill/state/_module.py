@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import partial
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from tidemill.codec._plain import from_plain, to_plain
 from tidemill.errors import ConfigError, EncodeError
+from tidemill.models._copy import fast_copy
 from tidemill.state._log import MessageLog
 
 
@@ -136,12 +138,20 @@ class StateModule:
     def _plain_state(self, name: str, field: Field, value: Any) -> Any:
         try:
             if field.to_json:
-                return to_plain(field.to_json(value))
+                return _json_data(field.to_json(value))
             if isinstance(value, StateModule):
                 return value.state_dict()
             return value._to_plain() if isinstance(value, MessageLog) else to_plain(value)
         except EncodeError as error:
             raise EncodeError(f"{type(self).__name__}.{name}: {error}") from None
+
+
+def _json_data(converted: Any) -> Any:
+    try:
+        json.dumps(converted)
+    except (TypeError, ValueError) as error:
+        raise EncodeError(f"custom_to_json must return JSON data: {error}") from None
+    return fast_copy(converted)
 
 
 def load_together(
@@ -207,7 +217,7 @@ def _match_keys(
         where = repr(path[:-1]) if path else type(module).__name__
         raise TypeError(f"the state of {where} is a {type(state).__name__}; it must be a dict")
     matched = []
-    known = set()
+    known: set[str] = set()
     for name, field, current in module._kept_state():
         names = (name, *field.aliases)
         known.update(names)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tidemill.codec import loads
+from tidemill.codec._plain import from_plain, to_plain
 from tidemill.errors import DecodeError, EncodeError
 from tidemill.state._log import LogView, MessageLog
 from tidemill.state._module import StateModule, call_load
@@ -33,7 +34,9 @@ def restore(
                 stored_logs.append((names, logs[path], log._to_plain()))
                 _put(state, names, log._to_plain())
             else:
-                _put(state, names, loads(values[path]))
+                value = loads(values[path])
+                is_plain = _dumped_plain(_owner(module, names), names[-1])
+                _put(state, names, to_plain(value) if is_plain else value)
         except DecodeError as error:
             raise DecodeError(f"the stored attribute {path!r}: {error}") from error
     try:
@@ -62,10 +65,21 @@ def _put(state: dict[str, Any], names: list[str], value: Any) -> None:
     state[names[-1]] = value
 
 
-def _reattach(owner: Any, names: list[str], view: LogView, plain: list[Any]) -> None:
-    """Puts the stored entries back, with the types and unknown fields that their dicts lack."""
+def _owner(module: Any, names: list[str]) -> Any:
     for name in names[:-1]:
-        owner = getattr(owner, name, None)
+        module = getattr(module, name, None)
+    return module
+
+
+def _dumped_plain(owner: Any, name: str) -> bool:
+    """Whether `StateModule` dumps this key itself. Those are stored as without the override."""
+    field = (getattr(owner, "_state_fields", None) or {}).get(name)
+    return field is not None and not (field.to_json or field.from_json)
+
+
+def _reattach(module: StateModule, names: list[str], view: LogView, plain: list[Any]) -> None:
+    """Puts the stored entries back, with the types and unknown fields that their dicts lack."""
+    owner = _owner(module, names)
     log = getattr(owner, names[-1], None)
     if isinstance(log, MessageLog) and (
         names[-1] in getattr(owner, "_required_state", ()) or log._to_plain() == plain
@@ -95,4 +109,4 @@ def _leaves(module: StateModule, state: Any, prefix: str) -> Iterator[tuple[str,
         elif isinstance(attribute, MessageLog) and value == attribute._to_plain():
             yield prefix + key, attribute
         else:
-            yield prefix + key, value
+            yield prefix + key, from_plain(value) if _dumped_plain(module, key) else value

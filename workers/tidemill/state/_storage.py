@@ -103,7 +103,7 @@ def _set_from_value(module: StateModule, name: str, field: Field, current: Any, 
         try:
             items = [] if value is None else list(value) if isinstance(value, deque) else value
             current._replace(MessageLog._from_items(items))
-        except (TypeError, ValueError, KeyError) as error:
+        except (TypeError, DecodeError) as error:
             raise DecodeError(
                 f"it cannot become a MessageLog ({error}); give the log another name"
             ) from error
@@ -199,11 +199,11 @@ def _collect_mirrored(
             found.values[path] = found.values[source]
         elif source in found.removed:
             found.removed.append(path)
-    if value is ABSENT:
-        mark = ABSENT
-    elif isinstance(value, MessageLog):
-        mark = _aliases.log_mark(value)
-    else:
-        mark = _aliases.value_mark(found.values.get(source) or values[source])
+    note = ABSENT
+    if isinstance(value, MessageLog):
+        note = _aliases.next_note(paths, _aliases.log_mark(value), values)
+    elif value is not ABSENT:
+        payload = found.values.get(source) or values[source]
+        note = _aliases.next_note(paths, _aliases.value_mark(payload), values)
     for path in paths:
-        _collect_one("." + path, mark, values, logs, found)
+        _collect_one("." + path, note, values, logs, found)
