@@ -2,6 +2,8 @@
 
 from tidemill.agents._base import AgentBase
 from tidemill.agents._hooks import AgentHookTypes, Intercept
+from tidemill.agents._react import ReActAgent
+from tidemill.agents._react_base import ReActAgentBase
 from tidemill.agents._script_turn import current_turn
 from tidemill.agents._turn import Turn
 
@@ -9,6 +11,8 @@ __all__ = [
     "AgentBase",
     "AgentHookTypes",
     "Intercept",
+    "ReActAgent",
+    "ReActAgentBase",
     "Turn",
     "current_turn",
 ]

@@ -1,0 +1,117 @@
+import asyncio
+import threading
+from functools import partial
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from tidemill.errors import ConfigError, Retry
+from tidemill.llm import Toolkit
+from tidemill.models import ToolUseBlock
+
+
+class Place(BaseModel):
+    city: str
+
+
+def forecast(place: Place, days: int = Field(1, le=7), *, schema: Literal["c", "f"] = "c"):
+    """Tells the weather."""
+    return {"city": place.city, "days": days, "unit": schema}
+
+
+async def run(toolkit, name, raw=None, **arguments):
+    call = ToolUseBlock(id="1", name=name, input=arguments, raw_input=raw)
+    return (await toolkit.run(call)).output
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "Args:\n    a (int): The first,\n        note: wrapped.\n    b: The second.",
+        "Parameters\n----------\na : int\n    The first,\n    note: wrapped.\nb\n    The second.",
+        ":param int a: The first,\n    note: wrapped.\n:param b: The second.",
+    ],
+)
+def test_schemas_come_from_hints_and_docstrings(notes):
+    def add(a: int, b: "float" = 2):
+        pass
+
+    add.__doc__ = f"Adds.\n\n{notes}\n"
+    properties = {
+        "a": {"type": "integer", "description": "The first, note: wrapped."},
+        "b": {"type": "number", "default": 2, "description": "The second."},
+    }
+    shape = {"type": "object", "properties": properties, "required": ["a"]}
+    assert Toolkit(add).schemas == [
+        {
+            "name": "add",
+            "description": "Adds.",
+            "parameters": shape | {"additionalProperties": False},
+        }
+    ]
+
+
+async def test_arguments_are_validated_and_results_become_json():
+    output = await run(Toolkit(forecast), "forecast", place={"city": "北京"}, days="3", schema="f")
+    assert output == '{"city":"北京","days":3,"unit":"f"}'
+
+
+async def test_what_goes_wrong_is_the_result():
+    def broken():
+        return next(iter(()))
+
+    async def slow():
+        await asyncio.Event().wait()
+
+    toolkit = Toolkit(forecast, broken)
+    toolkit.add(slow, timeout=0.01)
+    assert "no tool named 'other'. The tools are: forecast" in await run(toolkit, "other")
+    assert "not a JSON object: {oops" in await run(toolkit, "forecast", raw="{oops")
+    output = await run(toolkit, "forecast", days=9, extra=1)
+    assert all(f"{name}: " in output for name in ("place", "days", "extra"))
+    assert "StopIteration" in await run(toolkit, "broken")
+    assert "did not finish in 0.01 s" in await run(toolkit, "slow")
+
+
+async def test_retry_reaches_the_worker():
+    async def busy():
+        raise Retry()
+
+    with pytest.raises(Retry):
+        await run(Toolkit(busy), "busy")
+
+
+async def test_sync_tools_run_in_threads_side_by_side():
+    barrier = threading.Barrier(20, timeout=30)
+
+    def meet():
+        return barrier.wait()
+
+    outputs = await asyncio.gather(*(run(Toolkit(meet), "meet") for _ in range(20)))
+    assert sorted(map(int, outputs)) == list(range(20))
+
+
+async def test_bound_arguments_are_out_of_the_models_reach():
+    class Shop:
+        async def orders(self, status: str, tenant: threading.Event):
+            return f"{tenant} {status}"
+
+    toolkit = Toolkit(partial(Shop().orders, tenant="acme"))
+    assert list(toolkit.schemas[0]["parameters"]["properties"]) == ["status"]
+    assert await run(toolkit, "orders", status="open") == "acme open"
+    assert "bad arguments" in await run(toolkit, "orders", status="open", tenant="other")
+
+
+def test_unusable_tools_are_refused():
+    def wait(event: threading.Event):
+        pass
+
+    for tools, cause in [
+        ([lambda: 1], "pass name="),
+        ([forecast, forecast], "two tools"),
+        ([wait], "a model cannot fill"),
+        ([[forecast]], "not a list"),
+    ]:
+        with pytest.raises(ConfigError, match=cause):
+            Toolkit(*tools)

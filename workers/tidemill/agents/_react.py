@@ -1,0 +1,227 @@
+"""`ReActAgent`: a chat agent that calls tools until it can answer."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import ValidationError
+
+from tidemill.agents._meta import as_answer
+from tidemill.agents._react_base import ReActAgentBase
+from tidemill.agents._script_turn import current_turn
+from tidemill.agents._structured import output_type
+from tidemill.agents._tool_calls import name_calls, refusal_of
+from tidemill.agents._window import tool_calls, window
+from tidemill.errors import ConfigError, PermanentError
+from tidemill.llm import ChatModel, Toolkit
+from tidemill.llm._tokens import message_tokens, text_tokens
+from tidemill.llm._toolkit import as_result, problems
+from tidemill.models import Msg, ToolResultBlock, ToolUseBlock
+from tidemill.state import MessageLog
+
+_CORRECTIONS = 2
+_INTERRUPTED = "Interrupted before it finished. It may or may not have taken effect."
+_OUT_OF_ROUNDS = "No more tools can be called. Answer with what you have, and say what is missing."
+
+
+@dataclass
+class _Progress:
+    """What one reply has done so far."""
+
+    request: Msg | None = None
+    guidance: str = ""
+    shown: Msg | None = None  # printed, but not yet in the history
+    call_ids: set[str] = field(default_factory=set)
+    usage: Counter[str] = field(default_factory=Counter)
+
+
+class ReActAgent(ReActAgentBase):
+    """Keeps the conversation in the log `history`. Each model call and tool call is a step.
+
+    `output` is a type that the answer's `data` must fit. After `max_iters` rounds of tool calls
+    the model must answer. It is sent the newest messages that fit in `context_tokens`.
+    `max_history` bounds the stored messages.
+    """
+
+    def __init__(
+        self,
+        name: str | None = None,
+        *,
+        model: ChatModel,
+        sys_prompt: str = "",
+        toolkit: Toolkit | None = None,
+        output: Any = None,
+        max_iters: int = 10,
+        context_tokens: int = 16_000,
+        max_history: int | None = None,
+    ) -> None:
+        super().__init__(name)
+        if not callable(model):
+            raise ConfigError(f"model is {model!r}; pass one such as OpenAIChatModel({model!r})")
+        if toolkit is not None and not isinstance(toolkit, Toolkit):
+            raise ConfigError(f"toolkit is a {type(toolkit).__name__}; pass Toolkit(*functions)")
+        self.model = model
+        self.sys_prompt = sys_prompt
+        self.toolkit = Toolkit() if toolkit is None else toolkit
+        self.max_iters = _count(max_iters, "max_iters")
+        self.context_tokens = _count(context_tokens, "context_tokens")
+        self.max_history = None if max_history is None else _count(max_history, "max_history")
+        self.history = MessageLog()
+        self._output = None if output is None else output_type(output)
+        self._progress = _Progress()
+
+    async def reply(self, msg: Msg | str | Sequence[Msg | str] | None = None) -> Msg:
+        progress = self.__dict__["_progress"] = _Progress()
+        self._take_in(msg)
+        try:
+            answer = await self._converse()
+            answer.metadata["usage"] = {"input_tokens": 0, "output_tokens": 0, **progress.usage}
+            await self._say(answer)
+        except asyncio.CancelledError:
+            if progress.shown:
+                progress.shown.metadata["interrupted"] = True
+                self.history.append(progress.shown)
+            raise
+        finally:
+            if self.max_history:
+                self.history.trim(self.max_history)
+        return answer
+
+    async def handle_interrupt(self, *args: Any, **kwargs: Any) -> Msg | str:
+        """Answers with the text shown so far, if there is any."""
+        shown, self._progress.shown = self._progress.shown, None
+        if shown is None:
+            return await super().handle_interrupt(*args, **kwargs)
+        await self.print(shown)
+        return shown
+
+    async def _reasoning(self, messages: list[Msg], use_tools: bool = True) -> Msg:
+        """One model call. Its text is printed as it grows; the caller prints the whole."""
+        return await current_turn().step("model", self._call_model, messages, use_tools)
+
+    async def _acting(self, tool_call: ToolUseBlock) -> ToolResultBlock:
+        """One tool call, after its approval if it needs one."""
+        if self.toolkit.needs_approval(tool_call) and (refusal := await refusal_of(tool_call)):
+            return as_result(tool_call, refusal)
+        return await current_turn().step(f"tool:{tool_call.id}", self.toolkit.run, tool_call)
+
+    def _take_in(self, msg: Msg | str | Sequence[Msg | str] | None) -> None:
+        given = [] if msg is None else [msg] if isinstance(msg, Msg | str) else msg
+        if not isinstance(given, Sequence) or not all(isinstance(m, Msg | str) for m in given):
+            raise TypeError(f"reply takes a Msg, a list of them or None, not {type(msg).__name__}")
+        for new in [*self.observed, *given]:
+            if isinstance(new, str):
+                new = Msg("user", new, "user")
+            elif new.role == "assistant" and new.name != self.name:
+                new = new.model_copy(update={"role": "user"})  # else the model takes it for its own
+            elif new.metadata.get("interrupted") and self.history[-1:] == [new]:
+                continue
+            self.history.append(new)
+            if new.role == "user":
+                self._progress.request = new
+        if not (self.history or self.sys_prompt):
+            raise PermanentError(f"{self.name} has nothing to answer; send it a message")
+
+    async def _converse(self) -> Msg:
+        for _ in range(self.max_iters):
+            answer = await self._think(use_tools=True)
+            if not tool_calls(answer):
+                break
+            await self._use_tools(answer)
+        else:
+            answer = await self._think(self._aside(_OUT_OF_ROUNDS), use_tools=False)
+        for corrections_left in range(_CORRECTIONS, -1, -1):
+            if self._output is None:
+                break
+            try:
+                answer.data = self._output.parse(answer.text)
+                break
+            except ValidationError as error:
+                problem = problems(error)
+            if not corrections_left:
+                raise PermanentError(f"the model's answer does not fit the output type: {problem}")
+            hint = self._aside(f"Answer again with only the JSON. Correct this: {problem}")
+            answer = await self._think(answer, hint, use_tools=False)
+        return answer
+
+    def _aside(self, text: str) -> Msg:
+        request = self._progress.request
+        return Msg(request.name if request else "user", text, "user")
+
+    async def _think(self, *asides: Msg, use_tools: bool) -> Msg:
+        """The model's next message. `asides` are sent after the history, and not kept."""
+        progress = self._progress
+        parts = [self.sys_prompt, progress.guidance]
+        if self._output:
+            shape = json.dumps(self._output.schema)
+            parts.append(f"Give your final answer as JSON alone, fitting this schema: {shape}")
+        prompt = "\n\n".join(filter(None, parts))
+        system = [Msg("system", prompt, "system")] if prompt else []
+        room = self.context_tokens - sum(map(message_tokens, [*system, *asides]))
+        room -= text_tokens(repr(self.toolkit.schemas)) if use_tools else 0
+        messages = [*system, *window(self.history, room, progress.request), *asides]
+        answer = as_answer(self, await self._reasoning(messages, use_tools))
+        if not isinstance(answer, Msg):
+            raise TypeError(f"_reasoning gave a {type(answer).__name__}; it must give a Msg")
+        if progress.shown:
+            answer.id = progress.shown.id  # so that readers replace what was streamed
+        if not use_tools and (calls := tool_calls(answer)):
+            answer.content = [block for block in answer.content if block not in calls]  # type: ignore[misc]
+        progress.call_ids.update(call.id for call in tool_calls(answer))
+        progress.usage.update(answer.metadata.get("usage") or {})
+        return answer
+
+    async def _call_model(self, messages: list[Msg], use_tools: bool) -> Msg:
+        progress = self._progress
+        draft = progress.shown or Msg(self.name, "", "assistant")
+
+        async def show(text: str) -> None:
+            progress.shown = draft.model_copy(update={"content": text, "metadata": {}})
+            await self.print(progress.shown, False)
+
+        tools = self.toolkit.schemas if use_tools else []
+        # Many servers cannot call tools while they are held to a schema.
+        schema = self._output.schema if self._output and not tools else None
+        answer = as_answer(
+            self, await self.model(messages, tools=tools, schema=schema, on_text=show)
+        )
+        answer = answer.model_copy(update={"name": self.name, "id": draft.id})
+        name_calls(answer, messages, progress.call_ids)
+        return answer  # type: ignore[no-any-return]
+
+    async def _say(self, msg: Msg) -> None:
+        self.history.append(msg)
+        self._progress.shown = None
+        await self.print(msg)
+
+    async def _use_tools(self, answer: Msg) -> None:
+        calls = tool_calls(answer)
+        results: dict[int, ToolResultBlock] = {}
+
+        async def act(number: int) -> None:
+            results[number] = as_result(calls[number], await self._acting(calls[number]))
+
+        held = [n for n, call in enumerate(calls) if self.toolkit.needs_approval(call)]
+        free = [n for n in range(len(calls)) if n not in held]
+        try:
+            await self._say(answer)
+            # Every call ends before an error is raised, so that a retry finds its step recorded.
+            for outcome in await asyncio.gather(*map(act, free), return_exceptions=True):
+                if outcome is not None:
+                    raise outcome
+            for number in held:  # a turn waits for one signal at a time
+                await act(number)
+        finally:
+            blocks = [results.get(n) or as_result(c, _INTERRUPTED) for n, c in enumerate(calls)]
+            report = Msg("tool", blocks, "system", id=f"{answer.id}-results")
+            self.history.append(report)
+        await self.print(report)
+
+
+def _count(value: int, name: str) -> int:
+    if type(value) is not int or value < 1:
+        raise ConfigError(f"{name} is {value!r}; give a whole number of 1 or more")
+    return value

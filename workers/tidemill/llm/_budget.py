@@ -1,0 +1,107 @@
+"""Requests and tokens per minute, and a server's Retry-After, shared by all who call a model."""
+
+import asyncio
+import random
+import threading
+import time
+import uuid
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Protocol
+
+from tidemill.errors import Retry
+
+# A second over the minute, as a request reaches the server a little after it is counted.
+WINDOW = 61.0
+# Settled calls free tokens early, so a waiter looks again at least this often.
+_LOOK_AGAIN = 1.0
+
+
+class Ledger(Protocol):
+    """The calls of the last `window` seconds, by budget name. A repeated call is harmless."""
+
+    async def reserve(
+        self, name: str, call: str, tokens: int, max_calls: int, max_tokens: int, window: float
+    ) -> float:
+        """Counts the call and returns 0, or returns the seconds to wait. A limit of 0 is none.
+
+        A call larger than `max_tokens` is let through alone.
+        """
+
+    async def settle(self, name: str, call: str, tokens: int) -> None:
+        """Replaces the call's estimate with what it used."""
+
+    async def pause(self, name: str, seconds: float) -> None:
+        """Refuses all calls for at least so long."""
+
+
+class LocalLedger:
+    """The ledger of a script, which holds for one process."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._calls: dict[str, dict[str, tuple[float, int]]] = {}  # expiry and tokens, oldest first
+        self._paused_until: dict[str, float] = {}
+
+    async def reserve(
+        self, name: str, call: str, tokens: int, max_calls: int, max_tokens: int, window: float
+    ) -> float:
+        with self._lock:
+            now = time.monotonic()
+            if self._paused_until.get(name, 0) > now:
+                return self._paused_until[name] - now
+            if not (max_calls or max_tokens):
+                return 0
+            calls = {key: c for key, c in self._calls.get(name, {}).items() if c[0] > now}
+            self._calls[name] = calls
+            if call in calls:
+                return 0
+            used = sum(spent for _, spent in calls.values())
+            if 0 < max_calls <= len(calls) or (used and 0 < max_tokens < used + tokens):
+                return next(iter(calls.values()))[0] - now
+            calls[call] = (now + window, tokens)
+            return 0
+
+    async def settle(self, name: str, call: str, tokens: int) -> None:
+        with self._lock:
+            calls = self._calls.get(name, {})
+            if call in calls:
+                calls[call] = (calls[call][0], tokens)
+
+    async def pause(self, name: str, seconds: float) -> None:
+        with self._lock:
+            until = time.monotonic() + seconds
+            self._paused_until[name] = max(until, self._paused_until.get(name, 0))
+
+
+# A worker sets this to the ledger in Redis for all of its turns.
+fleet_ledger: ContextVar[Ledger | None] = ContextVar("tidemill_ledger", default=None)
+_LOCAL_LEDGER = LocalLedger()
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: str
+    requests_per_minute: int
+    tokens_per_minute: int
+
+    async def reserve(self, tokens: int) -> str:
+        """Waits until a call of about `tokens` fits, and returns its id."""
+        call = uuid.uuid4().hex
+        limits = (self.requests_per_minute, self.tokens_per_minute, WINDOW)
+        while wait := await _ledger().reserve(self.name, call, tokens, *limits):
+            if wait > WINDOW + _LOOK_AGAIN:  # too long to hold a worker's slot
+                raise Retry(f"the model's server asked for {wait:.0f} s of quiet", after=wait)
+            await asyncio.sleep(min(wait, _LOOK_AGAIN) * random.uniform(1, 1.1))
+        return call
+
+    async def settle(self, call: str, tokens: int) -> None:
+        if self.tokens_per_minute:
+            await _ledger().settle(self.name, call, tokens)
+
+    async def pause(self, seconds: float) -> None:
+        await _ledger().pause(self.name, seconds)
+
+
+def _ledger() -> Ledger:
+    return fleet_ledger.get() or _LOCAL_LEDGER

@@ -1,0 +1,184 @@
+"""`Toolkit`: Python functions that a model can call."""
+
+import asyncio
+import inspect
+import json
+import logging
+import re
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic import ValidationError
+from pydantic_core import to_json
+
+from tidemill.errors import ConfigError, PermanentError, Retry
+from tidemill.llm._tool_schema import Signature, signature_of
+from tidemill.models import ContentBlock, Msg, ToolResultBlock, ToolUseBlock
+from tidemill.models._copy import fast_copy
+from tidemill.settings._durations import Duration, seconds
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+TOOL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+_logger = logging.getLogger("tidemill.tools")
+# Not the loop's own executor: that has few threads, and slow tools would hold up name lookups.
+_threads = ThreadPoolExecutor(256, thread_name_prefix="tidemill-tool")
+
+
+class _Tool(NamedTuple):
+    fn: Callable[..., Any]
+    description: str
+    signature: Signature
+    approval: bool
+    timeout: float | None
+
+
+class _BadCall(Exception):
+    pass
+
+
+class Toolkit:
+    """Tools, each described to the model by its name, type hints and docstring."""
+
+    def __init__(self, *functions: Callable[..., Any]) -> None:
+        self._tools: dict[str, _Tool] = {}
+        for fn in functions:
+            self.add(fn)
+
+    def add(
+        self,
+        fn: _F,
+        *,
+        approval: bool = False,
+        timeout: Duration | None = None,
+        name: str | None = None,
+        description: str | None = None,
+    ) -> _F:
+        """Adds a function, and returns it. With `approval`, an agent asks before each call.
+
+        Arguments bound by `functools.partial` are hidden from the model.
+        """
+        if not callable(fn):
+            raise ConfigError(f"a tool is a function, not a {type(fn).__name__}; pass each alone")
+        inner = fn.func if isinstance(fn, partial) else fn
+        name = name or str(getattr(inner, "__name__", type(inner).__name__))
+        if not TOOL_NAME.fullmatch(name):
+            raise ConfigError(
+                f"{name!r} cannot name a tool; pass name= with up to 64 letters, digits, _ and -"
+            )
+        if name in self._tools:
+            raise ConfigError(f"two tools are named {name!r}; pass name= for one of them")
+        if inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner):
+            raise ConfigError(f"the tool {name!r} uses 'yield'; return its whole result")
+        signature = signature_of(fn, name)
+        limit = None if timeout is None else seconds(timeout, "timeout")
+        self._tools[name] = _Tool(
+            fn, description or signature.description, signature, approval, limit
+        )
+        return fn
+
+    @property
+    def schemas(self) -> list[dict[str, Any]]:
+        """The tools as a `ChatModel` takes them."""
+        return [
+            {
+                "name": name,
+                "description": tool.description,
+                "parameters": fast_copy(tool.signature.schema),
+            }
+            for name, tool in self._tools.items()
+        ]
+
+    def needs_approval(self, call: ToolUseBlock) -> bool:
+        """Whether to ask before `run`. A call with bad arguments does not run, so needs none."""
+        if call.name not in self._tools or not self._tools[call.name].approval:
+            return False
+        try:
+            self._bind(call)
+        except _BadCall:
+            return False
+        return True
+
+    async def run(self, call: ToolUseBlock) -> ToolResultBlock:
+        """Runs the call without asking. What goes wrong becomes its result, for the model to read.
+
+        Only `Retry` and `PermanentError` are raised.
+        """
+        try:
+            bound = self._bind(call)
+        except _BadCall as error:
+            return as_result(call, f"Error: {error}")
+        limit = self._tools[call.name].timeout
+        deadline = asyncio.timeout(limit)
+        try:
+            async with deadline:
+                return as_result(call, await _call(bound))
+        except (Retry, PermanentError):
+            raise
+        except (Exception, SystemExit) as error:
+            if deadline.expired():
+                return as_result(call, f"Error: {call.name} did not finish in {limit:g} s.")
+            _logger.info("The tool %s failed", call.name, exc_info=True)
+            return as_result(call, f"Error: {type(error).__name__}: {error}")
+
+    def _bind(self, call: ToolUseBlock) -> partial[Any]:
+        tool = self._tools.get(call.name)
+        if tool is None:
+            known = ", ".join(self._tools) or "none"
+            raise _BadCall(f"there is no tool named {call.name!r}. The tools are: {known}.")
+        if call.raw_input and not call.input and not _is_empty_object(call.raw_input):
+            raise _BadCall(f"the arguments are not a JSON object: {call.raw_input[:200]}")
+        try:
+            args, kwargs = tool.signature.bind(fast_copy(call.input))
+        except ValidationError as error:
+            raise _BadCall(f"bad arguments for {call.name}: {problems(error)}") from None
+        except Exception as error:  # from a validator of the user's
+            raise _BadCall(f"bad arguments for {call.name}: {error!r}") from None
+        return partial(tool.fn, *args, **kwargs)
+
+
+def as_result(call: ToolUseBlock, value: Any) -> ToolResultBlock:
+    """Text and blocks stay as they are; any other value becomes JSON."""
+    if isinstance(value, ToolResultBlock):
+        value = value.output
+    elif isinstance(value, Msg):
+        value = value.content or value.data or ""
+    elif isinstance(value, ContentBlock):
+        value = [value]
+    blocks = isinstance(value, list) and value and all(isinstance(v, ContentBlock) for v in value)
+    if not (blocks or isinstance(value, str)):
+        value = to_json(value, fallback=str).decode()
+    return ToolResultBlock(id=call.id, name=call.name, output=value)
+
+
+def problems(error: ValidationError) -> str:
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")
+        for problem in error.errors()[:10]
+    )
+
+
+async def _call(bound: partial[Any]) -> Any:
+    if inspect.iscoroutinefunction(bound):
+        return await bound()
+    result = await asyncio.get_running_loop().run_in_executor(
+        _threads, copy_context().run, _call_in_thread, bound
+    )
+    return await result if inspect.isawaitable(result) else result
+
+
+def _call_in_thread(bound: partial[Any]) -> Any:
+    try:
+        return bound()
+    except StopIteration as error:  # a future cannot hold this one, and would never finish
+        raise RuntimeError("StopIteration") from error
+
+
+def _is_empty_object(raw: str) -> bool:
+    try:
+        return bool(json.loads(raw) == {})
+    except (ValueError, RecursionError):
+        return False
