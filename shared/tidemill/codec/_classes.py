@@ -8,14 +8,12 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, Generic, TypeVar, overload
 
-from msgpack import ExtType
 from pydantic import BaseModel, RootModel
 
 from tidemill.codec._compile import Read, Write, compile_reader, compile_writer
-from tidemill.codec._definitions import ClassDef, class_markers, pack_definition
+from tidemill.codec._definitions import ClassDef, pack_definition
 from tidemill.codec._fields import LocalField, read_fields
 from tidemill.codec._instances import STANDS_FOR
-from tidemill.codec._scalars import OBJECT_CODE
 from tidemill.codec._types import ANY, NONE, TypeSpec, union
 from tidemill.models import BaseSerialization
 from tidemill.models._base import parametrized_tag
@@ -40,15 +38,14 @@ class Plan:
                 ancestors += (registry.names[base].tag, *registry.names[base].aliases)
         self.definition = ClassDef(names.tag, tuple(ancestors), tuple(f.definition for f in fields))
         self.packed = pack_definition(self.definition)
-        self.opening_marker = ExtType(OBJECT_CODE, class_markers(0)[0] + self.packed)
 
     @cached_property
     def write(self) -> Write:
-        return compile_writer(self.cls, tuple(self.fields.values()))
+        return compile_writer(self.cls, self.fields.values(), self.packed)
 
     @cached_property
     def read(self) -> Read:
-        return compile_reader(self.cls, tuple(self.fields.values()))
+        return compile_reader(self.cls, self.fields.values())
 
 
 class ClassResolver:
@@ -110,7 +107,8 @@ def can_be_stored(cls: type) -> bool:
     if issubclass(cls, tuple):
         return hasattr(cls, "_fields")
     # A base written in C, such as `dict` or `Exception`, has contents that no field holds.
-    maker = next(base.__new__ for base in cls.__mro__ if not isinstance(base.__new__, FunctionType))
+    makers: list[object] = [base.__new__ for base in cls.__mro__]
+    maker = next(maker for maker in makers if not isinstance(maker, FunctionType))
     if maker is not object.__new__ or getattr(cls, "_is_protocol", False):
         return False
     if is_dataclass(cls):

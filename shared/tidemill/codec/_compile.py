@@ -1,52 +1,35 @@
 """Straight-line readers and writers for the usual case, where every value has its exact type.
 
 The source is built from local classes only, and even their names enter it only as `repr`s.
-Each function gives up on anything unusual, and the general code then deals with it.
+Anything unusual is handed to the general code.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import is_dataclass
 from enum import Enum
 from inspect import isabstract
 from typing import Any
 
-import msgpack
 from pydantic import BaseModel
 
 from tidemill.codec._fields import LocalField
 from tidemill.codec._instances import KEPT_KEY, assemble, find_member, take_apart
 from tidemill.codec._types import TypeSpec
 from tidemill.models._copy import set_dict, set_extra, set_fields_set, set_private
+from tidemill.models._registry import registry
 
 Read = Callable[[list[Any]], Any]
-Write = Callable[[Any, msgpack.ExtType], list[Any] | None]
+Write = Callable[[Any, Any], Any]  # Of a value and the `WriteMetaContext`.
 
-# msgpack writes these by itself, as something that would not come back the same.
-IMPOSTORS = frozenset({msgpack.ExtType, msgpack.Timestamp, bytearray, memoryview})
-NEEDS_LOOK = IMPOSTORS | {list, dict}
+NATIVE_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 
 
 class Unusual(Exception):
     """The payload needs the general reader."""
 
 
-def has_no_impostor(value: Any) -> bool:
-    """For a value whose type is in `NEEDS_LOOK`. Other containers are seen by the pack hook."""
-    if type(value) is dict:
-        if not IMPOSTORS.isdisjoint(map(type, value)):
-            return False
-        value = value.values()
-    elif type(value) is not list:
-        return False
-    for item in value:  # noqa: SIM110 (a generator costs twice as much)
-        if type(item) in NEEDS_LOOK and not has_no_impostor(item):
-            return False
-    return True
-
-
 class _Source:
-    def __init__(self, *, writing: bool) -> None:
-        self._writing = writing
+    def __init__(self) -> None:
         self._scope: dict[str, Any] = {}
 
     def constant(self, value: object) -> str:
@@ -54,90 +37,144 @@ class _Source:
         self._scope[name] = value
         return name
 
-    def function(self, parameters: str, *lines: str) -> Any:
+    def function(self, parameters: str, lines: Iterable[str]) -> Any:
         exec("\n    ".join([f"def function({parameters}):", *lines]), self._scope)
         return self._scope["function"]
 
-    def test_fields(self, fields: list[LocalField]) -> str:
-        tests = [self.test(field.spec, f"v{i}") for i, field in enumerate(fields)]
-        tests += [f"{self.constant(f.in_bounds)}(v{i})" for i, f in enumerate(fields) if f.bounds]
-        return " and ".join(tests) or "True"
-
-    def test(self, spec: TypeSpec, v: str) -> str:
-        """An expression that is true if the variable `v` is exactly a `spec`."""
-        cls = self.constant(spec.cls)
+    def test(self, spec: TypeSpec, v: str, *, native: bool = False) -> str:
+        """An expression: is `v` exactly a `spec`, and if `native`, ready for msgpack as it is?"""
+        if native and not _may_be_native(spec):
+            return "False"
+        c = self.constant
         match spec.kind:
-            case "any" if self._writing:
-                look, clean = self.constant(NEEDS_LOOK), self.constant(has_no_impostor)
-                return f"(type({v}) not in {look} or {clean}({v}))"
             case "any":
-                return "True"
+                return f"type({v}) in {c(NATIVE_TYPES)}" if native else "True"
             case "leaf":
-                return f"{v} is None" if spec.cls is type(None) else f"type({v}) is {cls}"
+                return f"{v} is None" if spec.cls is type(None) else f"type({v}) is {c(spec.cls)}"
             case "class":
-                return f"{cls} in type({v}).__mro__"
+                family = {cls for cls in list(registry.names) if spec.cls in cls.__mro__}
+                return f"type({v}) in {c(family)}"
             case "literal":
                 kind = type(spec.values[0]) if spec.values else object
-                same = tuple(value for value in spec.values if type(value) is kind)
-                return f"(type({v}) is {self.constant(kind)} and {v} in {self.constant(same)})"
+                same = {value for value in spec.values if type(value) is kind}
+                return f"(type({v}) is {c(kind)} and {v} in {c(same)})"
             case "union":
-                return f"({' or '.join(self.test(arg, v) for arg in spec.args)})"
+                return f"({' or '.join(self.test(arg, v, native=native) for arg in spec.args)})"
             case "fixed":
-                places = [self.test(arg, f"{v}[{i}]") for i, arg in enumerate(spec.args)]
-                return (
-                    f"(type({v}) is tuple and len({v}) == {len(places)} and {' and '.join(places)})"
-                )
-        loop = "for a, b in v.items():" if spec.kind == "dict" else "for a in v:"
-        tests = " and ".join(map(self.test, spec.args, "ab"))
-        each = self.function("v", loop, f"    if not ({tests}): return False", "return True")
-        return f"(type({v}) is {cls} and (not {v} or {self.constant(each)}({v})))"
+                tests = [f"type({v}) is tuple", f"len({v}) == {len(spec.args)}"]
+                tests += [self.test(arg, f"{v}[{i}]") for i, arg in enumerate(spec.args)]
+                return f"({' and '.join(tests)})"
+        if spec.kind == "dict" and spec.args[1].kind == "any" and not native:
+            loop, parts = "for a in v:", spec.args[:1]
+        else:
+            loop, parts = "for a, b in v.items():" if spec.cls is dict else "for a in v:", spec.args
+        tests = [self.test(arg, "ab"[i], native=native) for i, arg in enumerate(parts)]
+        body = [loop, f"    if not ({' and '.join(tests)}): return False", "return True"]
+        return f"(type({v}) is {c(spec.cls)} and (not {v} or {c(self.function('v', body))}({v})))"
+
+    def test_field(self, field: LocalField, v: str, *, native: bool = False) -> str:
+        test = self.test(field.spec, v, native=native)
+        return f"{test} and {self.constant(field.in_bounds)}({v})" if field.bounds else test
 
 
-def compile_writer(cls: type, fields: tuple[LocalField, ...]) -> Write:
-    """A function from an object and its marker to its row, or to `None` if it is unusual."""
+def _may_be_native(spec: TypeSpec) -> bool:
+    if spec.kind == "literal":
+        return bool(spec.values) and type(spec.values[0]) in NATIVE_TYPES
+    if spec.kind in ("items", "dict"):
+        return spec.cls in (list, dict) and all(map(_may_be_native, spec.args))
+    return spec.kind in ("any", "union") or spec.cls in NATIVE_TYPES
+
+
+def compile_writer(cls: type, fields: Iterable[LocalField], packed: bytes) -> Write:
+    """A function from an object to its row. `packed` is the class's definition."""
     if issubclass(cls, Enum):
-        return lambda member, marker: [marker, *take_apart(member, ()).values()]
-    source = _Source(writing=True)
+        return lambda member, context: [context.marker(packed), *take_apart(member, ()).values()]
+    source = _Source()
     stored = sorted(fields, key=lambda field: field.name)
     if issubclass(cls, BaseModel):
         extras = " or obj.__pydantic_extra__" if cls.model_config.get("extra") == "allow" else ""
-        lines = ["d = obj.__dict__", f"if len(d) != {len(stored)}{extras}: return None"]
-        lines += [f"v{i} = d[{field.name!r}]" for i, field in enumerate(stored)]
+        lines = ["d = obj.__dict__", f"if len(d) != {len(stored)}{extras}:"]
+        get = "d[{!r}]"
     elif is_dataclass(cls):
-        lines = [f"if {KEPT_KEY!r} in getattr(obj, '__dict__', ()): return None"]
-        lines += [f"v{i} = getattr(obj, {field.name!r})" for i, field in enumerate(stored)]
+        lines = [f"if {KEPT_KEY!r} in getattr(obj, '__dict__', ()):"]
+        get = "getattr(obj, {!r})"
     else:
-        return lambda obj, marker: None
-    row = "".join(f", v{i}" for i in range(len(stored)))
-    lines.append(f"if {source.test_fields(stored)}: return [marker{row}]")
-    write: Write = source.function("obj, marker", *lines)
+        return lambda obj, context: context.lower_object(obj)
+    lines += [
+        "    return context.lower_object(obj)",
+        f"marker = context.get({packed!r}) or context.marker({packed!r})",
+    ]
+    for i, field in enumerate(stored):
+        lines += [f"v{i} = {get.format(field.name)}", *_lower_field(source, field, f"v{i}")]
+    lines.append(f"return [marker{''.join(f', v{i}' for i in range(len(stored)))}]")
+    write: Write = source.function("obj, context", lines)
     return write
 
 
-def compile_reader(cls: type, fields: tuple[LocalField, ...]) -> Read:
+def _lower_field(source: _Source, field: LocalField, v: str) -> list[str]:
+    general = [
+        f"if not ({source.test_field(field, v)}): {source.constant(field)}.fit({v}, subtypes=True)",
+        f"{v} = context.lower({v})",
+    ]
+    if field.spec.kind == "dict" and not field.bounds:
+        keys = source.test(field.spec.args[0], "a", native=True)
+        items = source.test(field.spec.args[1], "b", native=True)
+        return [
+            f"if type({v}) is not dict:",
+            *_indent(general),
+            f"elif {v}:",
+            f"    for a in {v}:",
+            f"        b = {v}[a]",
+            f"        if not ({keys} and {items}):",
+            *_indent([*general, "break"], 3),
+        ]
+    members = field.spec.args if field.spec.kind == "union" else (field.spec,)
+    match [member.args[0] for member in members if member.cls is list]:
+        case [TypeSpec(kind="class") as item] if not field.bounds:
+            # Only classes that fit enter `writers`, so finding a writer is the type check too.
+            writers, spec = source.constant({}), source.constant(item)
+            return [
+                f"if type({v}) is list:",
+                f"    items, {v} = {v}, []",
+                "    for a in items:",
+                f"        try: write = {writers}[type(a)]",
+                f"        except KeyError: write = context.admit(a, {spec}, {writers})",
+                f"        {v}.append(write(a, context))",
+                f"elif not ({source.test_field(field, v, native=True)}):",
+                *_indent(general),
+            ]
+    return [f"if not ({source.test_field(field, v, native=True)}):", *_indent(general)]
+
+
+def _indent(lines: list[str], levels: int = 1) -> list[str]:
+    return ["    " * levels + line for line in lines]
+
+
+def compile_reader(cls: type, fields: Iterable[LocalField]) -> Read:
     """A function from a row with this class's own definition to the object."""
     if issubclass(cls, Enum):
         return _enum_reader(cls)
-    source = _Source(writing=False)
+    source = _Source()
     c = source.constant
-    stored = sorted(fields, key=lambda field: field.name)
-    values = "{" + ", ".join(f"{f.name!r}: v{stored.index(f)}" for f in fields) + "}"
-    lines = [
-        "_, " + "".join(f"v{i}, " for i in range(len(stored))) + "= row",
-        f"if not ({source.test_fields(stored)}): raise {c(Unusual)}",
-    ]
+    fields = list(fields)
+    variables = {name: f"v{i}" for i, name in enumerate(sorted(field.name for field in fields))}
+    values = "{" + ", ".join(f"{f.name!r}: {variables[f.name]}" for f in fields) + "}"
+    lines = ["_, " + "".join(f"{v}, " for v in variables.values()) + "= row"]
+    for field in fields:
+        v = variables[field.name]
+        lines.append(f"if not ({source.test_field(field, v)}): {c(field)}.fit({v}, subtypes=True)")
     if issubclass(cls, BaseModel) and not (cls.__pydantic_post_init__ or isabstract(cls)):
         lines += [
             f"obj = {c(object.__new__)}({c(cls)})",
             f"{c(set_dict)}(obj, {values})",
-            f"{c(set_fields_set)}(obj, {c({field.name for field in fields})}.copy())",
+            f"{c(set_fields_set)}(obj, {c(set(variables))}.copy())",
             f"{c(set_extra)}(obj, {'{}' if cls.model_config.get('extra') == 'allow' else None})",
             f"{c(set_private)}(obj, None)",
             "return obj",
         ]
     else:
         lines.append(f"return {c(assemble)}({c(cls)}, {values})")
-    read: Read = source.function("row", *lines)
+    read: Read = source.function("row", lines)
     return read
 
 

@@ -89,7 +89,7 @@ def _parse(data: bytes) -> ClassDef:
 _parse_cached = lru_cache(maxsize=256)(_parse)
 
 
-def _parse_field(names: object, type_id: object) -> FieldDef:
+def _parse_field(names: Any, type_id: object) -> FieldDef:
     names = names if isinstance(names, list) else [names]
     if not (names and _all_text(names) and isinstance(type_id, str)):
         raise ValueError("a field definition is not valid")

@@ -14,8 +14,8 @@ VERSION = 1
 _PREFIX = bytes((MAGIC, VERSION))
 _HEADER_SIZE = 6
 
-_SMALL_BODY = 4096
-_NOT_CONTAINERS = bytes(b for b in range(256) if not (0x80 <= b <= 0x9F or 0xDC <= b <= 0xDF))
+_SMALL_BODY = 2048
+_OPENS_CONTAINER = bytes(0x80 <= byte <= 0x9F or 0xDC <= byte <= 0xDF for byte in range(256))
 
 
 def seal(body: bytes) -> bytes:
@@ -66,7 +66,7 @@ def too_deep_message() -> str:
 def is_too_deep(body: bytes) -> bool:
     """Also raises if a large body's lengths are forged, before anything is allocated for them."""
     limit = max_nesting()
-    if len(body) <= _SMALL_BODY and len(body.translate(None, _NOT_CONTAINERS)) <= limit:
+    if len(body) <= _SMALL_BODY and body.translate(_OPENS_CONTAINER).count(1) <= limit:
         return False
     # msgpack's own limit is fixed, so the levels that ours forbids are used up beforehand.
     return _overflows(_unpacker_depth() - limit, body)

@@ -8,10 +8,11 @@ import json
 import math
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from tidemill.codec._classes import resolver
 from tidemill.codec._definitions import ClassDef, FieldDef, Record
@@ -60,10 +61,11 @@ def from_plain(data: Any, like: object = None) -> Any:
     """The inverse of `to_plain`. Untagged data, as other tools save it, gets the type of `like`."""
     try:
         if type(data) is dict and TAG_KEY not in data:
-            if isinstance(like, Msg):
+            if isinstance(like, Msg) and data.keys() >= {"name", "content", "role"}:
                 return resolve(_msg_record(_MSG, data))
             if isinstance(like, BaseModel) and not _is_msg(data):
-                return type(like).model_validate(data)
+                with suppress(ValidationError):  # The attribute may well hold a dict by now.
+                    return type(like).model_validate(data)
         if type(data) is list and type(like) in (tuple, set, frozenset):
             return _COLLECTIONS[importable_name(type(like))](from_plain(data))
         if isinstance(like, Enum) and type(data) is type(like.value):

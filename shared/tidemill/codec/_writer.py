@@ -1,98 +1,112 @@
-"""From a value to a payload."""
+"""From a value to a payload: it is lowered to what msgpack knows, then packed in one call."""
 
 from functools import lru_cache
 from typing import Any
 
-from msgpack import ExtType, Packer
+from msgpack import ExtType, Packer, packb
 
 from tidemill.codec._classes import Plan, resolver
-from tidemill.codec._compile import NEEDS_LOOK, Write, has_no_impostor
+from tidemill.codec._compile import NATIVE_TYPES, Write
+from tidemill.codec._convert import Mismatch, convert
 from tidemill.codec._definitions import ClassDef, FieldDef, Record, class_markers, pack_definition
 from tidemill.codec._faults import checked_fields, explain
 from tidemill.codec._frame import is_too_deep, seal, too_deep_message
 from tidemill.codec._instances import kept_by
 from tidemill.codec._plain import in_fixed_order
 from tidemill.codec._scalars import COLLECTION_CODES, OBJECT_CODE, SCALAR_BY_TYPE
+from tidemill.codec._types import TypeSpec
 
 _COLLECTION_MARKERS = {kind: ExtType(code, b"") for kind, code in COLLECTION_CODES.items()}
 _MAX_POOLED_BYTES = 1 << 20
 
 
-class WriteMetaContext:
-    """The class ids of the payload being written, and the packer that writes it."""
+class WriteMetaContext(dict[bytes, ExtType]):
+    """For each packed definition in the payload so far, the marker that refers back to it.
 
-    __slots__ = ("_ids", "_pack", "_writers")
+    Values must be lowered in the order in which they are written.
+    """
 
-    def __init__(self, unicode_errors: Any = None) -> None:
-        self._ids: dict[bytes, int] = {}
-        self._writers: dict[type, tuple[Write, ExtType]] = {}
-        self._pack = Packer(
-            default=self._replace, strict_types=True, unicode_errors=unicode_errors
-        ).pack
+    __slots__ = ()
 
-    def pack(self, value: object) -> bytes:
-        if type(value) in NEEDS_LOOK:
-            _refuse_impostors(value)
-        body = self._pack(value)
-        self._ids.clear()
-        self._writers.clear()
-        return body
+    def marker(self, definition: bytes) -> ExtType:
+        if definition in self:
+            return self[definition]
+        first, self[definition] = _markers(len(self), definition)
+        return first
 
-    def _replace(self, value: Any) -> Any:
-        """What msgpack writes in place of a value that it does not know."""
+    def lower(self, value: Any) -> Any:
         kind = type(value)
-        if kind in self._writers:
-            write, marker = self._writers[kind]
-            return write(value, marker) or self._unusual_row(value)
-        plan = resolver.plans.get(kind)
-        if plan is None:
-            return self._replace_other(value)
-        if not self._ids:
-            row = plan.write(value, plan.opening_marker)
-            if row:
-                self._ids[plan.packed] = 0
-        elif row := plan.write(value, plan.opening_marker):
-            row[0] = self._marker(plan.packed)
-        if not row:
-            return self._unusual_row(value)
-        self._writers[kind] = (plan.write, _later_marker(self._ids[plan.packed]))
-        return row
-
-    def _replace_other(self, value: Any) -> Any:
-        kind = type(value)
-        if scalar := SCALAR_BY_TYPE.get(kind):
-            return ExtType(scalar.code, scalar.to_bytes(value))
+        if kind in NATIVE_TYPES:
+            return value
+        if plan := resolver.plans.get(kind):
+            return plan.write(value, self)
+        if kind is list:
+            return self._lower_items(value)
+        if kind is dict:
+            return self._lower_dict(value)
+        if kind in SCALAR_BY_TYPE:
+            return _extension(value)
         if marker := _COLLECTION_MARKERS.get(kind):
-            items = list(value) if kind is tuple else in_fixed_order(value)
-            _refuse_impostors(items)
-            return [marker, *items]
+            return [marker, *self._lower_items(value if kind is tuple else in_fixed_order(value))]
         if kind is Record:
-            return [self._marker(pack_definition(value.definition)), *value.values]
-        return self._unusual_row(value)
+            marker = self.marker(pack_definition(value.definition))
+            return [marker, *self._lower_items(value.values)]
+        return self.lower_object(value)
 
-    def _unusual_row(self, obj: object) -> list[Any]:
+    def lower_object(self, obj: object) -> Any:
+        """The general way, for an object that no compiled writer takes."""
         plan = resolver.plan_for(type(obj))
         if plan is None:
             raise TypeError(f"{type(obj).__name__} is not registered")
-        record = _to_record(obj, plan)
-        _refuse_impostors(record.values)
-        return [self._marker(pack_definition(record.definition)), *record.values]
+        return self.lower(_to_record(obj, plan))
 
-    def _marker(self, definition: bytes) -> ExtType:
-        if definition in self._ids:
-            return _later_marker(self._ids[definition])
-        class_id = self._ids[definition] = len(self._ids)
-        return ExtType._make((OBJECT_CODE, class_markers(class_id)[0] + definition))
+    def admit(self, item: object, spec: TypeSpec, writers: dict[type, Write]) -> Write:
+        """The writer for an item of a list of `spec`, noted in `writers` if its class fits."""
+        convert(item, spec, subtypes=True)
+        plan = resolver.plan_for(type(item))
+        if plan is None or not isinstance(item, spec.cls):
+            return lambda item, context: context.lower(item)
+        writers[type(item)] = plan.write
+        return plan.write
+
+    def _lower_items(self, items: Any) -> Any:
+        if NATIVE_TYPES.issuperset(map(type, items)):
+            return items
+        return [self.lower(item) for item in items]
+
+    def _lower_dict(self, value: dict[Any, Any]) -> dict[Any, Any]:
+        if not NATIVE_TYPES.issuperset(map(type, value)):
+            return {_Key(self.lower(key)): self.lower(item) for key, item in value.items()}
+        if NATIVE_TYPES.issuperset(map(type, value.values())):
+            return value
+        return {key: self.lower(item) for key, item in value.items()}
 
 
-@lru_cache(maxsize=1024)
-def _later_marker(class_id: int) -> ExtType:
-    return ExtType(OBJECT_CODE, class_markers(class_id)[1])
+class _Key:
+    """Lets a row, which is a list, be the key of a dict."""
+
+    __slots__ = ("lowered",)
+
+    def __init__(self, lowered: Any) -> None:
+        self.lowered = lowered
 
 
-def _refuse_impostors(value: object) -> None:
-    if not has_no_impostor(value):
-        raise TypeError("it holds a buffer or a msgpack extension")
+def _extension(value: Any) -> ExtType:
+    scalar = SCALAR_BY_TYPE[type(value)]
+    return ExtType(scalar.code, scalar.to_bytes(value))
+
+
+def _replace(value: "_Key | int") -> Any:
+    """What msgpack writes for a key, and for an integer beyond 64 bits."""
+    lowered = value.lowered if isinstance(value, _Key) else value
+    too_large = type(lowered) is int and not -(2**63) <= lowered < 2**64
+    return _extension(lowered) if too_large else lowered
+
+
+@lru_cache(maxsize=512)
+def _markers(class_id: int, definition: bytes) -> tuple[ExtType, ExtType]:
+    first, later = class_markers(class_id)
+    return ExtType(OBJECT_CODE, first + definition), ExtType(OBJECT_CODE, later)
 
 
 def _to_record(obj: object, plan: Plan) -> Record:
@@ -111,26 +125,26 @@ def _to_record(obj: object, plan: Plan) -> Record:
 
 _definition = lru_cache(maxsize=64)(ClassDef)
 
-# Taken and put back whole, so that threads and nested calls never share a context.
-_idle: list[WriteMetaContext] = []
+# A packer is taken out while in use, so that threads never share one.
+_idle: list[Packer] = []
 
 
 def dumps(value: object) -> bytes:
     """Encode a value. Raises `EncodeError`, with the path to any part that cannot be stored."""
     try:
-        context = _idle.pop()
+        packer = _idle.pop()
     except IndexError:
-        context = WriteMetaContext()
+        packer = Packer(default=_replace, strict_types=True)
     try:
+        lowered = WriteMetaContext().lower(value)
         try:
-            body = context.pack(value)
+            body = packer.pack(lowered)
         except UnicodeEncodeError:  # Lone surrogates are rare, and allowing them slows all text.
-            body = WriteMetaContext("surrogatepass").pack(value)
-        else:
-            if len(body) <= _MAX_POOLED_BYTES:
-                _idle.append(context)
-    except (TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
+            body = packb(lowered, default=_replace, unicode_errors="surrogatepass")
+    except (Mismatch, TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise explain(value, error) from None
+    if len(body) <= _MAX_POOLED_BYTES:
+        _idle.append(packer)
     if is_too_deep(body):
         raise explain(value, ValueError(f"it is {too_deep_message()}"))
     return seal(body)

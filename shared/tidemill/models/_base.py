@@ -1,13 +1,15 @@
 """Pydantic models that remember their class through any dump."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaHandler
 from pydantic.json_schema import JsonSchemaValue
-from pydantic_core import CoreSchema, core_schema
+from pydantic_core import CoreSchema, ValidationError, core_schema
 
 from tidemill.models._registry import TAG_KEY, importable_name, registry
+from tidemill.models._validators import retrying, unroll_recursion, validate_as_json
 
 _WRAPPED = "tidemill_tagged"
 
@@ -71,6 +73,10 @@ class BaseSerialization(BaseModel):
         cls.__type_tag__ = registry.names[cls].tag
 
     @classmethod
+    def __pydantic_on_complete__(cls) -> None:
+        unroll_recursion(cls)
+
+    @classmethod
     def __get_pydantic_core_schema__(
         cls, source: type[BaseModel], handler: GetCoreSchemaHandler, /
     ) -> CoreSchema:
@@ -122,11 +128,20 @@ class BaseSerialization(BaseModel):
             value = {key: item for key, item in value.items() if key != TAG_KEY}
         else:
             target = cls._untagged_class(value)
-        if target is cls:
-            return validate(value)
-        return target.__pydantic_validator__.validate_python(
-            {**value, TAG_KEY: target.__type_tag__}, context=info.context
-        )
+        from_json = info.mode == "json"
+        if from_json and retrying.get():
+            return validate_as_json(target, value, info.context)
+        try:
+            if target is cls:
+                return validate(value)
+            return target.__pydantic_validator__.validate_python(
+                {**value, TAG_KEY: target.__type_tag__}, context=info.context
+            )
+        except ValidationError:
+            if from_json:
+                with suppress(ValueError):
+                    return validate_as_json(target, value, info.context)
+            raise
 
     @classmethod
     def _untagged_class(cls, data: Mapping[str, Any]) -> "type[BaseSerialization]":
