@@ -1,0 +1,41 @@
+"""The table of verbs.
+
+A verb is a plain function. It imports the rest of Tidemill in its body, so that `--help` is quick,
+and it reports a failure by raising a `TidemillError`.
+"""
+
+from typing import Annotated
+
+import typer
+
+from tidemill.cli import _exit
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # they print local variables, and so passwords
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tidemill {version('tidemill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _tidemill(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Stateful agent workers on Redis Streams."""
+
+
+def main() -> None:
+    _exit.run_and_exit(lambda: app(prog_name="tidemill"))
