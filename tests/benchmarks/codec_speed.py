@@ -22,6 +22,8 @@ from tidemill.models._copy import fast_copy
 
 TARGETS = {20: (0.85, 1.9, 0.8), 1000: (0.8, 1.4, 0.8)}
 COPY_TARGET = 0.35
+TEXT_LENGTHS = (50, 200)
+FILLER = "It left the depot this morning, and should be there by Friday. "
 
 
 class Text(BaseModel):
@@ -94,24 +96,22 @@ class MsgRecord:
     timestamp: str
 
 
-def conversation(length):
-    def say(text):
-        return {"type": "text", "text": text}
+def conversation(length, text_length):
+    def prose(opening):
+        return (opening + FILLER * (text_length // len(FILLER) + 1))[:text_length]
 
     def exchange(n):
         call = {"id": f"call_{n}", "name": "find_order"}
+        question = {"type": "text", "text": prose(f"Where is order {n}? ")}
         photo = {"type": "image", "source": {"type": "url", "url": f"https://shop.test/{n}.png"}}
-        thought = {"type": "thinking", "thinking": "The customer wants a date, so I will look."}
+        thought = {"type": "thinking", "thinking": prose(f"I will look up order {n}. ")}
+        result = {"type": "tool_result", **call, "output": prose(f"Order {n} has left. ")}
+        answer = {"type": "text", "text": prose(f"Order {n} is on its way. ")}
         return [
-            Msg("ana", [say(f"Where is order {n}? It was due on Monday."), photo], "user"),
+            Msg("ana", [question, photo], "user"),
             Msg("desk", [thought, {"type": "tool_use", **call, "input": {"n": n}}], "assistant"),
-            Msg("desk", [{"type": "tool_result", **call, "output": "Left the depot."}], "system"),
-            Msg(
-                "desk",
-                [say(f"Order {n} left the depot this morning, and should be with you by Friday.")],
-                "assistant",
-                metadata={"tokens": 31},
-            ),
+            Msg("desk", [result], "system"),
+            Msg("desk", [answer], "assistant", metadata={"tokens": 31}),
         ]
 
     return [msg for n in range(length // 4) for msg in exchange(n)]
@@ -171,8 +171,8 @@ def verdict(value, target):
     return f"{value:.2f}x ({'met' if value <= target else 'MISSED'}: {target}x)"
 
 
-def compare_state(length, rounds):
-    field = contenders(conversation(length))
+def compare_state(length, text_length, rounds):
+    field = contenders(conversation(length, text_length))
     payloads = {name: encode(value) for name, (value, encode, _) in field.items()}
     for name, (value, _, decode) in field.items():
         assert decode(payloads[name]) == value, f"{name} changed the value"
@@ -180,7 +180,8 @@ def compare_state(length, rounds):
     encodes = measure({n: (e, value) for n, (value, e, _) in field.items()}, repeats, rounds)
     decodes = measure({n: (d, payloads[n]) for n, (_, _, d) in field.items()}, repeats, rounds)
     sizes = {name: [len(payload)] for name, payload in payloads.items()}
-    print(f"\n{f'{length} messages':38}{'encode, us':>20}{'decode, us':>20}{'bytes':>20}")
+    title = f"{length} messages, texts of {text_length}"
+    print(f"\n{title:38}{'encode, us':>20}{'decode, us':>20}{'bytes':>20}")
     for name in field:
         cells = (
             f"{statistics.median(column[name]):,.0f} ({ratio(column, name):.2f}x)"
@@ -197,7 +198,7 @@ def compare_small(rounds):
     times = measure({"dumps": (dumps, msg), "loads": (loads, dumps(msg))}, 2000, rounds)
     costs = ", ".join(f"{name} {statistics.median(t):.1f} us" for name, t in times.items())
     print(f"\nOne message of 200 characters: {costs}, {len(dumps(msg))} bytes")
-    for label, argument in {"text": msg, "blocks": conversation(4)[1]}.items():
+    for label, argument in {"text": msg, "blocks": conversation(4, 200)[1]}.items():
         kwargs = {"msg": argument}
         times = measure({"deep": (copy.deepcopy, kwargs), "ours": (fast_copy, kwargs)}, 500, rounds)
         print(f"A hook's copy ({label}) to deepcopy: {verdict(ratio(times, 'ours'), COPY_TARGET)}")
@@ -208,7 +209,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=25)
     rounds = parser.parse_args().rounds
     for length in TARGETS:
-        compare_state(length, rounds)
+        for text_length in TEXT_LENGTHS:
+            compare_state(length, text_length, rounds)
     compare_small(rounds)
 
 

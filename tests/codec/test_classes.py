@@ -124,6 +124,32 @@ def test_pydantic_features_keep_their_values():
         assert round_trip(shop.Ids([1])).root == [1]
 
 
+def test_dataclass_features_keep_their_values():
+    with version("""
+        import pydantic
+        T = TypeVar("T")
+        Id = NewType("Id", int)
+        class Tone(enum.StrEnum):
+            WARM = "warm"
+        @pydantic.dataclasses.dataclass(frozen=True)
+        class Checked:
+            n: int = Field(1, ge=0)
+        @register
+        @dataclass(kw_only=True)
+        class Page(Generic[T]):
+            items: list[T]
+            seed: dataclasses.InitVar[int] = 0
+            limit: Final[int] = 5
+            owner: Id = Id(1)
+            counts: dict[Tone, Checked] = field(default_factory=dict)
+            size: int = field(init=False, default=0)
+            later: "NotImported | None" = None
+            def __post_init__(self, seed): self.size = seed
+    """) as shop:
+        page = shop.Page[str](items=["a"], seed=3, counts={shop.Tone.WARM: shop.Checked(2)})
+        assert repr(round_trip(page)) == repr(page)
+
+
 def test_generic_and_recursive_models():
     source = """
         T = TypeVar("T")

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
 from functools import cached_property
@@ -29,12 +30,12 @@ class Plan:
 
     def __init__(self, cls: type) -> None:
         self.cls = cls
-        fields = _ENUM_FIELDS if issubclass(cls, Enum) else read_fields(cls, _adopt)
+        fields = _ENUM_FIELDS if issubclass(cls, Enum) else read_fields(cls, adopt)
         self.fields = {field.name: field for field in fields}
         names = registry.names[cls]
         ancestors = list(names.aliases)
         for base in cls.__mro__[1:]:
-            if _adopt(base):
+            if adopt(base):
                 ancestors += (registry.names[base].tag, *registry.names[base].aliases)
         self.definition = ClassDef(names.tag, tuple(ancestors), tuple(f.definition for f in fields))
         self.packed = pack_definition(self.definition)
@@ -67,9 +68,9 @@ class ClassResolver:
             return plan
         cls = vars(cls).get(STANDS_FOR, cls)
         if cls not in registry.names:
-            self._follow_annotations()
+            self.follow_annotations()
             origin = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin")
-            if cls not in registry.names and not (origin in registry.names and _adopt(cls)):
+            if cls not in registry.names and not (origin in registry.names and adopt(cls)):
                 return None
         plan = self.plans[cls] = self.plans.get(cls) or Plan(cls)
         if registry.classes.get(plan.definition.tag) is cls:
@@ -79,19 +80,20 @@ class ClassResolver:
     def nearest(self, definition: ClassDef) -> Plan | None:
         """The plan of the class with this tag, else that of its nearest known ancestor."""
         if definition.tag not in registry.classes:
-            self._follow_annotations()
+            self.follow_annotations()
         for tag in (definition.tag, *definition.ancestors):
             if (cls := registry.find(tag)) and cls is not BaseSerialization:
                 return self.plan_for(cls)
         return None
 
-    def _follow_annotations(self) -> None:
+    def follow_annotations(self) -> None:
         """Register every class that a registered one names."""
         followed: set[type] = set()
         while not self._annotations_followed:
             waiting = set(registry.classes.copy().values()) - followed
             for cls in waiting:
-                Plan(cls)
+                with suppress(Exception):  # One odd class must not make the others unreadable.
+                    Plan(cls)
             followed |= waiting
             self._annotations_followed = not waiting
 
@@ -100,7 +102,7 @@ resolver = ClassResolver()
 
 
 def can_be_stored(cls: type) -> bool:
-    if cls in _FRAMEWORK_BASES or cls.__module__ in ("builtins", "enum"):
+    if cls in _FRAMEWORK_BASES or cls.__module__ == "enum":
         return False
     if issubclass(cls, BaseModel | Enum):
         return True
@@ -117,14 +119,15 @@ def can_be_stored(cls: type) -> bool:
     return annotated and not hasattr(cls, "__get_pydantic_core_schema__")
 
 
-def _adopt(cls: type) -> bool:
+def adopt(cls: type) -> bool:
+    """Register `cls` under its default tag if it is new. False if it cannot be stored."""
     if not can_be_stored(cls):
         return False
     if cls not in registry.names:
         if issubclass(cls, BaseModel) and (origin := cls.__pydantic_generic_metadata__["origin"]):
             if origin is RootModel:
                 registry.add(RootModel)
-            _adopt(origin)
+            adopt(origin)
             registry.add(cls, parametrized_tag(cls))
         else:
             registry.add(cls)
