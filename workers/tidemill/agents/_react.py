@@ -4,17 +4,20 @@ import asyncio
 import json
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import ValidationError
 
+from tidemill.agents._learning import Lesson, PoolTag
 from tidemill.agents._meta import as_answer
 from tidemill.agents._react_base import ReActAgentBase
 from tidemill.agents._script_turn import current_turn
 from tidemill.agents._structured import output_type
 from tidemill.agents._tool_calls import name_calls, refusal_of
 from tidemill.agents._window import tool_calls, window
+from tidemill.context import ExperiencePool
 from tidemill.errors import ConfigError, PermanentError
 from tidemill.llm import ChatModel, Toolkit
 from tidemill.llm._tokens import message_tokens, text_tokens
@@ -44,6 +47,10 @@ class ReActAgent(ReActAgentBase):
     `output` is a type that the answer's `data` must fit. After `max_iters` rounds of tool calls
     the model must answer. It is sent the newest messages that fit in `context_tokens`.
     `max_history` bounds the stored messages.
+
+    With a `pool`, the model sees similar earlier answers, and the answer is recorded under its
+    `metadata["experience_id"]`. `pool_tag` scopes both; by default it is the `tenant` of the
+    task's context. `reuse_perfect` repeats an answer scored 10 without calling the model.
     """
 
     def __init__(
@@ -54,6 +61,9 @@ class ReActAgent(ReActAgentBase):
         sys_prompt: str = "",
         toolkit: Toolkit | None = None,
         output: Any = None,
+        pool: ExperiencePool | None = None,
+        pool_tag: PoolTag = None,
+        reuse_perfect: bool = False,
         max_iters: int = 10,
         context_tokens: int = 16_000,
         max_history: int | None = None,
@@ -63,7 +73,14 @@ class ReActAgent(ReActAgentBase):
             raise ConfigError(f"model is {model!r}; pass one such as OpenAIChatModel({model!r})")
         if toolkit is not None and not isinstance(toolkit, Toolkit):
             raise ConfigError(f"toolkit is a {type(toolkit).__name__}; pass Toolkit(*functions)")
+        if pool is None and (pool_tag is not None or reuse_perfect):
+            raise ConfigError("pool_tag and reuse_perfect need a pool; pass pool=ExperiencePool()")
+        if isinstance(pool, str):
+            raise ConfigError(f"pool is {pool!r}; pass ExperiencePool({pool!r})")
         self.model = model
+        self.pool = pool
+        self.pool_tag = pool_tag
+        self.reuse_perfect = reuse_perfect
         self.sys_prompt = sys_prompt
         self.toolkit = Toolkit() if toolkit is None else toolkit
         self.max_iters = _count(max_iters, "max_iters")
@@ -77,9 +94,7 @@ class ReActAgent(ReActAgentBase):
         progress = self.__dict__["_progress"] = _Progress()
         self._take_in(msg)
         try:
-            answer = await self._converse()
-            answer.metadata["usage"] = {"input_tokens": 0, "output_tokens": 0, **progress.usage}
-            await self._say(answer)
+            return await self._answer()
         except asyncio.CancelledError:
             if progress.shown:
                 progress.shown.metadata["interrupted"] = True
@@ -88,7 +103,6 @@ class ReActAgent(ReActAgentBase):
         finally:
             if self.max_history:
                 self.history.trim(self.max_history)
-        return answer
 
     async def handle_interrupt(self, *args: Any, **kwargs: Any) -> Msg | str:
         """Answers with the text shown so far, if there is any."""
@@ -124,6 +138,33 @@ class ReActAgent(ReActAgentBase):
                 self._progress.request = new
         if not (self.history or self.sys_prompt):
             raise PermanentError(f"{self.name} has nothing to answer; send it a message")
+
+    async def _answer(self) -> Msg:
+        progress = self._progress
+        lesson = Lesson.of(self.pool, self.pool_tag, progress.request)
+        answer = await self._reuse(lesson) if lesson and self.reuse_perfect else None
+        experience = None
+        if answer is None:
+            if lesson:
+                progress.guidance = await lesson.guidance(self.context_tokens // 4)
+            answer = await self._converse()
+            if lesson and answer.text:
+                experience = lesson.experience(answer)
+                answer.metadata["experience_id"] = experience.id
+        answer.metadata["usage"] = {"input_tokens": 0, "output_tokens": 0, **progress.usage}
+        await self._say(answer)
+        if lesson and experience:
+            await lesson.record(experience)
+        return answer
+
+    async def _reuse(self, lesson: Lesson) -> Msg | None:
+        news = [msg for msg in self.observed if msg is not self._progress.request]
+        if not news and (perfect := await lesson.perfect_answer()):
+            with suppress(ValidationError):  # it was scored under another output type
+                data = self._output.parse(perfect.resp) if self._output else None
+                metadata = {"experience_id": perfect.id, "reused": True}
+                return Msg(self.name, perfect.resp, "assistant", metadata=metadata, data=data)
+        return None
 
     async def _converse(self) -> Msg:
         for _ in range(self.max_iters):
