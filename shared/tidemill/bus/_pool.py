@@ -56,10 +56,16 @@ class PoolStore:
         self._keys = PoolKeys(bus.shards[session_shard("", name, len(bus.shards))], name)
 
     async def add(
-        self, new: Sequence[NewRecord], *, max_size: int | None, max_bytes: int | None
+        self,
+        new: Sequence[NewRecord],
+        *,
+        overwrite: bool,
+        max_size: int | None,
+        max_bytes: int | None,
     ) -> tuple[int, int]:
         """Returns how many were stored, which leaves out repeats, and how many were dropped."""
         args: list[Word] = [max_size or "", max_bytes or "", DEFAULT_MAX_SIZE, DEFAULT_MAX_BYTES]
+        args.append(int(overwrite))
         for item in new:
             score = "" if item.score is None else repr(item.score)
             digests = _digest(item.tag), _digest(item.req), _digest(item.resp)

@@ -43,7 +43,7 @@ class Limits(_FromEnvironment):
     max_agent_tasks: PositiveInt = 1_000_000
     max_steps: PositiveInt = 1_000
     max_signals: PositiveInt = 1_000
-    max_send_depth: PositiveInt = 32
+    max_send_depth: PositiveInt = 100
     max_events: PositiveInt = 10_000
     max_feed_entries: PositiveInt = 10_000
     max_crashes: int = Field(default=5, ge=3)

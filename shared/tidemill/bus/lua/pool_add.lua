@@ -1,9 +1,9 @@
 -- Stores experiences, then drops the lowest-scored while the pool is over its bounds.
--- args: max size, max bytes ('' keeps the stored bound), their defaults, then for each experience
---       id, scope, request, answer, score ('' for none), record, text
+-- args: max size, max bytes ('' keeps the stored bound), their defaults, 1 to overwrite, then for
+--       each experience id, scope, request, answer, score ('' for none), record, text
 -- returns: {'conflict', id} with nothing written, or {'ok', stored, dropped}
 -- include: pool
-local FIRST, WIDTH = 5, 7
+local FIRST, WIDTH = 6, 7
 
 local scopes = {}
 for at = FIRST, #ARGV, WIDTH do
@@ -25,8 +25,12 @@ for at = FIRST, #ARGV, WIDTH do
   local new = {scope = ARGV[at + 1], request = ARGV[at + 2], answer = ARGV[at + 3], score = ARGV[at + 4]}
   local old = entry_of(id)
   local repeated = old and old.request == new.request and old.answer == new.answer
-  -- A repeat may bring the first score, and never undoes later feedback.
-  if not repeated or (old.score == '' and new.score ~= '') then
+  -- A repeat may bring the first score. Only an overwrite changes one, and nothing removes one.
+  local wanted = not repeated or (old.score == '' and new.score ~= '')
+  if not wanted and ARGV[5] == '1' and (old.score == '' or new.score ~= '') then
+    wanted = call('HGET', records, id) ~= ARGV[at + 5]
+  end
+  if wanted then
     if old then unlink(id, old) end
     link(id, new, ARGV[at + 5], ARGV[at + 6])
     stored = stored + 1

@@ -1,0 +1,185 @@
+"""A namespace on a server: runs commands and scripts, and sends them again through an outage."""
+
+import asyncio
+import math
+import time
+from collections.abc import Coroutine, Sequence
+from typing import Any, TypeVar
+
+from tidemill.bus._ids import new_token, session_shard, shard_of
+from tidemill.bus._keys import NamespaceKeys, ShardKeys
+from tidemill.bus._lane import Lane
+from tidemill.bus._network import NetworkTransport
+from tidemill.bus._outage import Outage, back_off
+from tidemill.bus._scripts import load_script
+from tidemill.bus._transport import Command, Denied, Interrupted, ServerError, Transport, Word
+from tidemill.bus._url import parse_address
+from tidemill.errors import ConfigError, QueueFull, RedisUnavailable
+from tidemill.settings._options import BusSettings, Limits
+
+FORMAT_VERSION = 1
+_CLUSTER_SHARDS = 16
+_REPLICA_WAIT_MS = 1000
+
+T = TypeVar("T")
+
+
+class Bus:
+    """Belongs to the event loop on which it is opened.
+
+    `name` identifies this process to others: it is its channel and, for a worker, its consumer.
+    A `tireless` bus never gives up on a call once it has opened.
+    """
+
+    def __init__(
+        self,
+        settings: BusSettings,
+        limits: Limits,
+        *,
+        name: str | None = None,
+        tireless: bool = False,
+        quiet: bool = False,
+    ) -> None:
+        self.settings = settings
+        self.limits = limits
+        self.name = name or new_token()
+        self.address = parse_address(settings.url)
+        self.keys = NamespaceKeys(settings.namespace)
+        self.outage = Outage(self.address.shown, quiet=quiet)
+        self.shards: list[ShardKeys] = []
+        self.transport: Transport
+        if self.address.kind == "memory":
+            from tidemill.bus._embedded import EmbeddedTransport
+
+            self.transport = EmbeddedTransport(self.address.name)
+        else:
+            self.transport = NetworkTransport(self.address)
+        self._patience = math.inf if tireless else settings.outage_timeout
+        self._replicas = 0 if self.address.kind == "memory" else settings.min_replicas
+        self._lanes: dict[tuple[int, str], Lane] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self.closed = False
+
+    async def open(self) -> None:
+        """Reads the namespace's format and shard count, and stores them if it is new."""
+        wanted = len(self.shards) or self.settings.shards
+        default = _CLUSTER_SHARDS if self.address.kind == "cluster" else 1
+        version, shards = await self.run(
+            self.keys.tag, "open", [self.keys.meta], [FORMAT_VERSION, wanted or default]
+        )
+        namespace = self.settings.namespace
+        if int(version) > FORMAT_VERSION:
+            raise ConfigError(
+                f"namespace {namespace!r} has format version {int(version)}, and this Tidemill "
+                f"reads up to {FORMAT_VERSION}; upgrade Tidemill"
+            )
+        if wanted and int(shards) != wanted:
+            raise ConfigError(
+                f"namespace {namespace!r} was made with {int(shards)} shard(s), not {wanted}; "
+                "leave TIDEMILL_SHARDS unset, or use a new namespace"
+            )
+        self.shards = [ShardKeys(namespace, shard) for shard in range(int(shards))]
+
+    async def close(self) -> None:
+        self.closed = True
+        while self._tasks:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.wait(self._tasks, timeout=0.1)
+        await self.transport.close()
+
+    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        """Starts a task that ends when the bus closes."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def lane(self, shard: int, agent: str) -> Lane:
+        lane = self._lanes.get((shard, agent))
+        if lane is None:
+            lane = self._lanes[shard, agent] = Lane(self, shard, agent)
+        return lane
+
+    def lanes(self, agent: str) -> list[Lane]:
+        return [self.lane(shard, agent) for shard in range(len(self.shards))]
+
+    def session_lane(self, agent: str, session: str) -> Lane:
+        return self.lane(session_shard(agent, session, len(self.shards)), agent)
+
+    def task_lane(self, task_id: bytes, agent: str = "") -> Lane:
+        """Without `agent`, a lane for the scripts that need only the task's own keys."""
+        return self.lane(shard_of(task_id), agent)
+
+    async def command(self, tag: bytes, *words: Word, block: float = 0) -> Any:
+        """Runs a command that is safe to repeat."""
+        return (await self.pipeline(tag, words, block=block))[0]
+
+    async def run(
+        self,
+        tag: bytes,
+        script: str,
+        keys: Sequence[bytes],
+        args: Sequence[Word],
+        *,
+        durable: bool = False,
+    ) -> Any:
+        """Runs a script that is safe to repeat. A `durable` one waits for `min_replicas`."""
+        source, sha = load_script(script)
+        after = self._replication(tag) if durable and self._replicas else ()
+        try:
+            replies = await self.pipeline(tag, ("EVALSHA", sha, len(keys), *keys, *args), *after)
+        except ServerError as error:
+            if error.code != "NOSCRIPT":
+                raise
+            replies = await self.pipeline(tag, ("EVAL", source, len(keys), *keys, *args), *after)
+        return replies[0]
+
+    def _replication(self, tag: bytes) -> tuple[Command, ...]:
+        # WAIT covers this connection's last write, and a script sent again may write nothing.
+        marker = next(shard.synced for shard in self.shards if shard.tag == tag)
+        return (
+            ("EVAL", load_script("mark").source, 1, marker),
+            ("WAIT", self._replicas, _REPLICA_WAIT_MS),
+        )
+
+    async def pipeline(self, tag: bytes, *commands: Command, block: float = 0) -> list[Any]:
+        failures, give_up = 0, math.inf
+        while not self.closed:
+            try:
+                replies = await self.transport.execute(tag, *commands, block=block)
+                if commands[-1][0] == "WAIT" and replies[-1] < self._replicas:
+                    raise Interrupted(
+                        f"{replies[-1]} replica(s) confirmed a write, and min_replicas is "
+                        f"{self._replicas}"
+                    )
+            except Interrupted as error:
+                failures += 1
+                give_up = min(give_up, time.monotonic() + self._patience)
+                if not self.shards or (failures > 1 and time.monotonic() >= give_up):
+                    raise self._unavailable(error) from None
+                self.outage.failed(tag, failures, error)
+                await back_off(failures)
+            except ServerError as error:
+                if error.code == "OOM":
+                    raise QueueFull(
+                        "Redis is at its maxmemory and takes no new work; let the workers drain "
+                        "it, or give it more memory"
+                    ) from None
+                raise
+            else:
+                self.outage.answered(tag)
+                return replies
+        raise RedisUnavailable("the connection has been closed; open a new client")
+
+    def _unavailable(self, error: Interrupted) -> Exception:
+        shown = self.address.shown
+        if isinstance(error, Denied):
+            return ConfigError(
+                f"Redis at {shown} refused the login: {error}; put them in the URL, as "
+                "redis://USER:PASSWORD@host:port"
+            )
+        return RedisUnavailable(
+            f"cannot reach Redis at {shown} ({str(error).rstrip('.')}); start it, or set the "
+            "right URL with --url or TIDEMILL_URL"
+        )

@@ -1,0 +1,19 @@
+-- Drops a dead letter. Unless `only_dead`, ends any other task at once as cancelled, which fences
+-- its turn.
+-- returns: 'evicted' or 'gone'
+-- include: finish
+run_even_if_full()
+return each_task(1, function(t, only_dead)
+  local task = load(t)
+  if task and task.status == 'failed' then
+    drop_dead_letter(t)
+  elseif task and only_dead ~= '1' then
+    if task.token then notify(call('HGET', t.task, 'owner'), 'x', t.id, task.token) end
+    task.token, task.printed = nil, nil
+    call('DEL', t.events)
+    finish(t, task, 'cancelled', {})
+  else
+    return 'gone'
+  end
+  return 'evicted'
+end)

@@ -1,0 +1,71 @@
+-- The keys and arguments with which every lane script starts, and the writes that it gathers.
+local call = redis.call
+local ready, timers, retries, waiting, stats, dead, sessions, expiring, feed, inbox, agents =
+  unpack(KEYS, 1, 11)
+local agent, channel_prefix, caller, max_feed, dead_ttl, max_session, max_agent, max_events =
+  unpack(ARGV, 1, 8)
+local OWN_KEYS, OWN_ARGS = 12, 9
+local GROUP = 'workers'
+
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+local now_text = string.format('%.0f', now)
+
+-- A full Redis refuses a script only if its first write allocates. This write does not.
+local function run_even_if_full()
+  call('HDEL', stats, '')
+end
+
+local stored_options
+local function options()
+  if not stored_options then
+    local found = call('HMGET', stats, 'result_ttl', 'session_ttl', 'paused', 'unfinished')
+    stored_options = {
+      result_ttl = found[1] or '86400000',
+      session_ttl = found[2] ~= '' and found[2],
+      paused = found[3],
+      unfinished = tonumber(found[4]) or 0,
+    }
+  end
+  return stored_options
+end
+
+local counts, notices, settled = {}, {}, {}
+
+local function count(name, amount)
+  counts[name] = (counts[name] or 0) + amount
+end
+
+-- Tells each of `listeners`, a list split by spaces. _notices.py reads these.
+local function notify(listeners, kind, id, data)
+  local notice = kind .. id .. #data .. '\n' .. data
+  for listener in string.gmatch(listeners, '%S+') do
+    local gathered = notices[listener]
+    if gathered then gathered[#gathered + 1] = notice else notices[listener] = {notice} end
+  end
+end
+
+local function acknowledge(entry)
+  settled[#settled + 1] = entry
+end
+
+local function flush()
+  if settled[1] then
+    call('XACK', ready, GROUP, unpack(settled))
+    call('XDEL', ready, unpack(settled))
+  end
+  for name, amount in pairs(counts) do
+    if amount ~= 0 then call('HINCRBY', stats, name, amount) end
+  end
+  -- A user without channel rights must not break the script after it has written.
+  for listener, gathered in pairs(notices) do
+    redis.pcall('PUBLISH', channel_prefix .. listener, table.concat(gathered))
+  end
+end
+
+-- Calls `command` with all of `values`, in parts, since unpack fails near 8,000.
+local function call_with_all(command, key, values)
+  for first = 1, #values, 4000 do
+    call(command, key, unpack(values, first, math.min(first + 3999, #values)))
+  end
+end

@@ -1,0 +1,59 @@
+-- A worker's regular look at a lane. It makes the group if that is missing, stores the agent's
+-- options if they are missing or `announce` is set, and drops dead consumers and expired sessions.
+-- args: announce, result_ttl, session_ttl
+-- returns: {group was made, repair mark, paused, activity or -1 if busy, ms to the next timer or -1,
+--   due timers, {entry, task, session, lease} of expired leases}
+-- include: lane
+local announce, result_ttl, session_ttl = unpack(ARGV, OWN_ARGS)
+local MOST = 500
+run_even_if_full()
+
+local consumers = redis.pcall('XINFO', 'CONSUMERS', ready, GROUP)
+local made_group = consumers.err ~= nil
+if made_group then
+  consumers = {}
+  call('XGROUP', 'CREATE', ready, GROUP, '0', 'MKSTREAM')
+  call('SADD', agents, agent)
+  if call('HSETNX', stats, 'grouped', 1) == 0 then call('HSET', stats, 'repair', now_text) end
+end
+if announce == '1' or call('HEXISTS', stats, 'result_ttl') == 0 then
+  call('HSET', stats, 'result_ttl', result_ttl, 'session_ttl', session_ttl)
+end
+
+local expired = {}
+for _, consumer in ipairs(consumers) do
+  local name, pending, idle = consumer[2], consumer[4], consumer[6]
+  -- A consumer's name ends with its own lease, which may be longer than the caller's.
+  local lease = tonumber(string.match(name, '/(%d+)$')) or 15000
+  if pending > 0 and #expired < MOST then
+    for _, held in ipairs(call('XPENDING', ready, GROUP, 'IDLE', lease, '-', '+', MOST, name)) do
+      local entry = call('XRANGE', ready, held[1], held[1])[1]
+      if entry then
+        expired[#expired + 1] = {held[1], entry[2][2], entry[2][4] or '', lease}
+      else
+        call('XACK', ready, GROUP, held[1])
+      end
+    end
+  elseif name ~= caller and idle > lease + 2000 and not call('XPENDING', ready, GROUP, '-', '+', 1, name)[1] then
+    call('XGROUP', 'DELCONSUMER', ready, GROUP, name)
+  end
+end
+
+local ended = call('ZRANGEBYSCORE', expiring, 0, now, 'LIMIT', 0, 4000)
+call_with_all('ZREM', sessions, ended)
+call_with_all('ZREM', expiring, ended)
+
+local due, next_in = {}, ended[4000] and 0 or -1
+for _, set in ipairs({timers, retries}) do
+  for _, member in ipairs(call('ZRANGEBYSCORE', set, 0, now, 'LIMIT', 0, MOST)) do
+    due[#due + 1] = member
+  end
+  local later = call('ZRANGEBYSCORE', set, '(' .. now_text, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+  if later and (next_in < 0 or later - now < next_in) then next_in = later - now end
+end
+
+local repair, paused, accepted, done = unpack(call('HMGET', stats, 'repair', 'paused', 'accepted', 'done'))
+local busy = call('XLEN', inbox) > 0 or due[1] or repair
+  or not paused and call('XLEN', ready) + call('ZCARD', retries) > 0
+return {made_group and 1 or 0, repair or '', paused and 1 or 0,
+  busy and -1 or (accepted or 0) + (done or 0), next_in, due, expired}

@@ -1,0 +1,24 @@
+-- Claims an entry whose lease has run out, and revokes its turn's token in the same step.
+-- returns: 'claimed' or 'gone'
+-- include: finish
+run_even_if_full()
+return each_task(3, function(t, entry, lease, max_crashes)
+  local claimed = redis.pcall('XCLAIM', ready, GROUP, caller, lease, entry, 'JUSTID')
+  if not claimed[1] then return owns_entry(entry) and 'claimed' or 'gone' end
+  local task = load(t)
+  if not task or task.entry ~= entry then return 'claimed' end
+
+  count('crashed', 1)
+  if task.cancel then
+    finish(t, task, 'cancelled', {})
+    return 'gone'
+  end
+  if call('HINCRBY', t.task, 'crashes', 1) >= tonumber(max_crashes) then
+    task.token = nil
+    finish(t, task, 'failed', {type = 'WorkerCrashed', message = 'the worker died or stalled '
+      .. max_crashes .. ' times while it ran this task; look for a crash, or too much memory used'})
+    return 'gone'
+  end
+  end_turn(t, 'queued')
+  return 'claimed'
+end)

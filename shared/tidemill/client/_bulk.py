@@ -1,0 +1,52 @@
+"""`submit_many`: few calls, each session's order kept, and a refusal that tells what got in."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from tidemill.bus import _tasks
+from tidemill.bus._bus import Bus
+from tidemill.bus._lane import Lane
+from tidemill.client._new_task import prepare, refusal
+from tidemill.errors import TidemillError
+from tidemill.models import Task
+
+H = TypeVar("H")
+
+
+async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H]) -> list[H]:
+    tasks = list(given)
+    try:
+        prepared = [prepare(task, bus.limits, len(bus.shards)) for task in tasks]
+    except TidemillError as error:
+        error.unaccepted = tasks
+        raise
+
+    positions: defaultdict[Lane, list[int]] = defaultdict(list)
+    for position, task in enumerate(prepared):
+        positions[bus.task_lane(task.id, task.agent)].append(position)
+    accepted = [False] * len(tasks)
+
+    async def submit_lane(lane: Lane, mine: list[int]) -> TidemillError | None:
+        outcomes: list[bytes] = []
+        failure = None
+        try:
+            await _tasks.submit_in_order(lane, [prepared[at] for at in mine], outcomes)
+        except TidemillError as error:
+            failure = error
+        for at, outcome in zip(mine, outcomes, strict=False):
+            if outcome not in _tasks.TAKEN:
+                return refusal(outcome, prepared[at], bus.limits)
+            accepted[at] = True
+        return failure
+
+    failures = await asyncio.gather(*(submit_lane(*pair) for pair in positions.items()))
+    handles = [handle(task.id.decode()) for task, ok in zip(prepared, accepted, strict=True) if ok]
+    for failure in failures:
+        if failure:
+            failure.args = (f"{failure} ({len(handles):,} of {len(tasks):,} tasks were accepted)",)
+            failure.accepted = handles
+            failure.unaccepted = [task for task, ok in zip(tasks, accepted, strict=True) if not ok]
+            raise failure
+    return handles

@@ -1,0 +1,276 @@
+"""`Client`: the asyncio producer."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
+
+from pydantic import TypeAdapter
+
+from tidemill.bus import _sessions, _tasks
+from tidemill.bus._bus import Bus
+from tidemill.bus._connection import Connection
+from tidemill.bus._records import NewTask, ResultRecord
+from tidemill.client import _bulk, _info, _stored_state
+from tidemill.client._handle import TaskHandle
+from tidemill.client._new_task import Messages, check_name, new_task, refusal
+from tidemill.client._waiters import Waiters
+from tidemill.errors import ConfigError
+from tidemill.models import Msg, Task, TaskResult
+from tidemill.settings._durations import Duration, seconds
+from tidemill.settings._options import BusSettings, Limits
+
+T = TypeVar("T")
+OnBusy = Literal["queue", "reject", "interrupt"]
+
+
+class SubmitOptions(TypedDict, total=False):
+    """The options of `Client.submit`."""
+
+    session: str | None
+    key: str | None
+    context: Mapping[str, Any] | None
+    delay: Duration | None
+    expires: Duration | None
+    on_busy: OnBusy
+
+
+class Client:
+    """Connects on first use, or on entering `async with`. One serves a whole process.
+
+    An option that is not given comes from its `TIDEMILL_*` variable. A call rides out an outage of
+    `outage_timeout`, then raises `RedisUnavailable`; waits for results and events never give up.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        min_replicas: int | None = None,
+        outage_timeout: Duration | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        settings = BusSettings(
+            url=url, namespace=namespace, min_replicas=min_replicas, outage_timeout=outage_timeout
+        )
+        self._limits = limits or Limits()
+        self._connection = Connection(settings, self._limits, Waiters)
+
+    async def __aenter__(self) -> Self:
+        await self._connection.get()
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._connection.close()
+
+    async def submit(
+        self,
+        agent: str,
+        msg: Msg | str | None = None,
+        *,
+        session: str | None = None,
+        key: str | None = None,
+        context: Mapping[str, Any] | None = None,
+        delay: Duration | None = None,
+        expires: Duration | None = None,
+        on_busy: OnBusy = "queue",
+    ) -> TaskHandle:
+        """Enqueues a reply task. Once this returns, the task ends in exactly one result.
+
+        A repeat with the same `key` is the same task. One that has not begun `expires` after its
+        submission ends as `expired`.
+        """
+        bus = await self._bus()
+        task = new_task(
+            agent,
+            msg,
+            limits=self._limits,
+            shards=len(bus.shards),
+            session=session,
+            key=key,
+            context=context,
+            delay=delay,
+            expires=expires,
+            on_busy=on_busy,
+        )
+        return await self._submit(bus, task)
+
+    async def observe(
+        self,
+        agent: str,
+        msgs: Messages,
+        *,
+        session: str,
+        key: str | None = None,
+        context: Mapping[str, Any] | None = None,
+    ) -> TaskHandle:
+        """Enqueues messages for the session's next reply to see."""
+        bus = await self._bus()
+        task = new_task(
+            agent,
+            msgs,
+            limits=self._limits,
+            shards=len(bus.shards),
+            kind="observe",
+            session=session,
+            key=key,
+            context=context,
+        )
+        return await self._submit(bus, task)
+
+    async def submit_many(self, tasks: Iterable[Task]) -> list[TaskHandle]:
+        """Handles in the order of `tasks`, all of which are checked before any is sent.
+
+        A refusal's `accepted` and `unaccepted` tell what got in. No task of a session gets in
+        after an earlier one was refused, so submitting `unaccepted` later keeps the order.
+        """
+        return await _bulk.submit_many(await self._bus(), tasks, self.task)
+
+    async def as_completed(
+        self, handles: Iterable[TaskHandle], *, timeout: Duration | None = None
+    ) -> AsyncGenerator[TaskResult, None]:
+        """Each handle's result, as its task ends. `timeout` is for all of them together."""
+        loop = asyncio.get_running_loop()
+        deadline = None if timeout is None else loop.time() + seconds(timeout, "timeout")
+        ended: asyncio.Queue[tuple[str, asyncio.Future[ResultRecord]]] = asyncio.Queue()
+        pending: set[asyncio.Future[ResultRecord]] = set()
+
+        def note_end(task_id: str, future: asyncio.Future[ResultRecord]) -> None:
+            ended.put_nowait((task_id, future))
+
+        try:
+            for handle in handles:
+                future = (await self.task(handle.id)._waiters()).result(handle.id.encode())
+                future.add_done_callback(partial(note_end, handle.id))
+                pending.add(future)
+            while pending:
+                try:
+                    async with asyncio.timeout_at(deadline if ended.empty() else None):
+                        task_id, future = await ended.get()
+                except TimeoutError:
+                    raise TimeoutError(f"{len(pending):,} task(s) did not finish in time") from None
+                pending.remove(future)
+                yield _info.task_result(task_id, future.result())
+        finally:
+            for future in pending:
+                future.cancel()
+
+    @overload
+    async def ask(
+        self,
+        agent: str,
+        msg: Msg | str | None = None,
+        *,
+        output: None = None,
+        timeout: Duration | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> Msg: ...
+
+    @overload
+    async def ask(
+        self,
+        agent: str,
+        msg: Msg | str | None = None,
+        *,
+        output: type[T],
+        timeout: Duration | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> T: ...
+
+    async def ask(
+        self,
+        agent: str,
+        msg: Msg | str | None = None,
+        *,
+        output: Any = None,
+        timeout: Duration | None = None,
+        **options: Unpack[SubmitOptions],
+    ) -> Any:
+        """Submits, and returns the reply, or its `data` as the type `output`.
+
+        Raises `TaskFailed` unless the task ends `done`. `TimeoutError` leaves it running.
+        """
+        if unknown := options.keys() - SubmitOptions.__optional_keys__:
+            raise TypeError(f"ask() got an unexpected keyword argument {unknown.pop()!r}")
+        limit = None if timeout is None else seconds(timeout, "timeout")
+        waiters = await self._connection.get()
+        task = new_task(agent, msg, limits=self._limits, shards=len(waiters.bus.shards), **options)
+        record = await waiters.submit(task)
+        reply = _info.reply_of(await self.task(task.id.decode())._await(waiters, record, limit))
+        return reply if output is None else TypeAdapter(output).validate_python(reply.data)
+
+    def task(self, id: str) -> TaskHandle:
+        """A handle for a task that any process submitted."""
+        return TaskHandle(self._connection, id)
+
+    async def tasks(self, agent: str, *, session: str) -> list[TaskHandle]:
+        """The session's unfinished tasks: its mailbox in order, then the delayed ones."""
+        ids = await _sessions.task_ids(await self._bus_for(agent, session), agent, session)
+        return [self.task(task_id.decode()) for task_id in ids]
+
+    async def state(self, agent: str, *, session: str) -> dict[str, Any] | None:
+        """The agent's `state_dict()` as last committed, or `None` if the session has none."""
+        return await _stored_state.state_dict(await self._bus_for(agent, session), agent, session)
+
+    async def history(
+        self, agent: str, *, session: str, limit: int = 50, before: str | None = None
+    ) -> list[Msg]:
+        """The last `limit` messages of the log named `history`, oldest first.
+
+        For the page before, pass the `id` of this page's first message as `before`.
+        """
+        bus = await self._bus_for(agent, session)
+        return await _stored_state.history(bus, agent, session, _count(limit), before)
+
+    async def sessions(
+        self, agent: str, *, limit: int | None = None, after: str | None = None
+    ) -> list[str]:
+        """The ids of the sessions with stored state, sorted. `after` and `limit` give a page."""
+        limit = None if limit is None else _count(limit)
+        return await _sessions.session_ids(
+            await self._bus_for(agent), agent, after=after, limit=limit
+        )
+
+    async def forget(self, agent: str, *, session: str) -> None:
+        """Cancels the session's tasks, fences its turn, and erases its state and dead letters."""
+        await _sessions.forget(await self._bus_for(agent, session), agent, session)
+
+    async def dead_letters(self, agent: str, *, limit: int | None = None) -> list[_info.TaskInfo]:
+        """Failed tasks with their errors, newest first. `task(task_id).retry()` queues one again."""
+        bus = await self._bus_for(agent)
+        ids = await _tasks.dead_letter_ids(bus, agent, 0 if limit is None else _count(limit))
+        records = await asyncio.gather(*(_tasks.look(bus, id_, with_body=True) for id_ in ids))
+        return [
+            _info.task_info(task_id.decode(), record)
+            for task_id, record in zip(ids, records, strict=True)
+            if record and record.status == "failed"
+        ]
+
+    async def _discard(self, task_ids: Sequence[str]) -> None:
+        """Deletes all that is kept of finished tasks, to free an embedded server's memory."""
+        await _tasks.discard_results(await self._bus(), [id_.encode() for id_ in task_ids])
+
+    async def _bus(self) -> Bus:
+        return (await self._connection.get()).bus
+
+    async def _bus_for(self, agent: str, *session: str) -> Bus:
+        check_name(agent, "the agent name", self._limits)
+        for session_id in session:
+            check_name(session_id, "the session id", self._limits)
+        return await self._bus()
+
+    async def _submit(self, bus: Bus, task: NewTask) -> TaskHandle:
+        outcome = await _tasks.submit(bus, task)
+        if outcome not in _tasks.TAKEN:
+            raise refusal(outcome, task, self._limits)
+        return self.task(task.id.decode())
+
+
+def _count(limit: int) -> int:
+    if type(limit) is not int or not 1 <= limit <= 10**9:
+        raise ConfigError(f"limit is {limit!r}; give a whole number from 1 up")
+    return limit

@@ -1,0 +1,76 @@
+"""A session's stored state and history, read without the agent's classes."""
+
+from typing import Any
+
+from tidemill.bus import _sessions
+from tidemill.bus._bus import Bus
+from tidemill.codec import loads
+from tidemill.codec._plain import loads_plain
+from tidemill.errors import ConfigError, DecodeError
+from tidemill.models import Msg
+
+_HISTORY = "history"
+
+
+async def state_dict(bus: Bus, agent: str, session: str) -> dict[str, Any] | None:
+    stored = await _sessions.read_state(bus, agent, session)
+    if stored is None:
+        return None
+    flat = {name: loads_plain(payload) for name, payload in stored.values.items()}
+    for name, log in stored.logs.items():
+        flat[name] = [loads_plain(entry) for entry in log.entries]
+    state: dict[str, Any] = {}
+    for name in sorted(flat):
+        if name.startswith("."):  # bookkeeping for renamed attributes
+            continue
+        *modules, attribute = name.split(".")
+        level = state
+        for module in modules:
+            if not isinstance(level.get(module), dict):
+                level[module] = {}
+            level = level[module]
+        level[attribute] = flat[name]
+    return state
+
+
+async def history(bus: Bus, agent: str, session: str, limit: int, before: str | None) -> list[Msg]:
+    """Reads backwards in growing pages, until it has passed the message `before`."""
+    found: list[Msg] = []
+    position, page = None, limit if before is None else max(limit, 100)
+    while len(found) < limit:
+        stored = await _sessions.read_state(
+            bus, agent, session, only_log=_HISTORY, limit=page, before=position
+        )
+        if stored is None:
+            break
+        log = stored.logs.get(_HISTORY)
+        messages = [_message(e) for e in log.entries] if log else _listed(stored.values[_HISTORY])
+        whole_page = log is not None and len(messages) == page
+        if before is not None:
+            ids = [msg.id for msg in messages]
+            messages = messages[: ids.index(before)] if before in ids else []
+            before = None if before in ids else before
+        found = messages + found
+        if log is None or not whole_page:
+            break
+        position, page = log.start, min(2 * page, 2000)
+    if before is not None:
+        raise ConfigError(f"the history has no message {before!r:.80}; pass the `id` of one in it")
+    return found[-limit:]
+
+
+def _message(entry: bytes) -> Msg:
+    try:
+        msg: Msg = loads(entry)
+    except DecodeError:  # its metadata holds a class that this process lacks
+        plain = loads_plain(entry)
+        return Msg.from_dict({name: plain[name] for name in Msg.model_fields if name in plain})
+    return msg
+
+
+def _listed(payload: bytes) -> list[Msg]:
+    """A history kept in a plain list."""
+    value = loads(payload)
+    if not isinstance(value, list | tuple) or not all(isinstance(msg, Msg) for msg in value):
+        raise DecodeError("the attribute 'history' holds no messages; read it with state()")
+    return list(value)

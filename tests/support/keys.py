@@ -1,0 +1,36 @@
+"""Checks that every key either expires, or is one that the docs list as kept."""
+
+KEPT = {
+    "meta",
+    "agents",
+    "stats",
+    "ready",
+    "results",
+    "inbox",
+    "state",
+    "log",
+    "sessions",
+    "expiring",
+}
+KEPT |= {"pool"}
+WHILE_UNFINISHED = {"task", "events", "mailbox", "aside", "timers", "retries", "waiting"}
+
+
+def assert_no_leaked_keys(server, namespace):
+    with server.connect() as connection:
+        keys = list(connection.scan_iter(match=f"{{{namespace}:*", count=10_000))
+        pipeline = connection.pipeline(transaction=False)
+        for key in keys:
+            pipeline.ttl(key)
+        lasting = [key for key, ttl in zip(keys, pipeline.execute(), strict=True) if ttl == -1]
+        kinds = {key: kind_of(key) for key in lasting}
+        unfinished = sum(
+            int(connection.hget(key, "unfinished") or 0) for key in kinds if kinds[key] == "stats"
+        )
+    allowed = KEPT | WHILE_UNFINISHED if unfinished else KEPT
+    assert [key for key, kind in kinds.items() if kind not in allowed] == []
+
+
+def kind_of(key):
+    tag, _, rest = key.decode(errors="replace").partition("}:")
+    return "pool" if ":pool" in tag else rest.partition(":")[0]

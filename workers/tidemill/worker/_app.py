@@ -1,0 +1,156 @@
+"""`App`: the agents that a worker hosts, and the resources that they share."""
+
+import contextlib
+import inspect
+import random
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from tidemill.agents import AgentBase
+from tidemill.agents._base import check_agent, default_name
+from tidemill.client._new_task import check_name
+from tidemill.errors import ConfigError
+from tidemill.settings._durations import Duration, seconds
+from tidemill.settings._options import Limits
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_LONGEST_BACKOFF = 600
+
+
+@dataclass(frozen=True, eq=False)
+class AgentSpec:
+    name: str
+    factory: Callable[..., Any]
+    takes_resources: bool
+    max_attempts: int
+    backoff: float
+    timeout: float | None
+    concurrency: int | None
+    stream: bool
+    result_ttl: float
+    session_ttl: float | None
+
+    async def build(self, resources: Any) -> AgentBase:
+        naming = default_name.set(self.name)
+        try:
+            agent = self.factory(resources) if self.takes_resources else self.factory()
+            if inspect.iscoroutine(agent):
+                agent = await agent
+        finally:
+            default_name.reset(naming)
+        check_agent(agent)
+        return agent  # type: ignore[no-any-return]
+
+    def retry_delay(self, attempt: int) -> float:
+        doubled: float = self.backoff * 2 ** min(attempt - 1, 30)
+        return min(doubled, max(_LONGEST_BACKOFF, self.backoff)) * random.uniform(1, 1.25)
+
+
+class App:
+    """`lifespan` is an async context manager, or an async generator, that runs around each worker.
+
+    What it yields is `turn.resources`, and the argument of an agent's factory.
+    """
+
+    def __init__(self, *, lifespan: Callable[..., Any] | None = None) -> None:
+        if lifespan is not None and not callable(lifespan):
+            raise ConfigError("lifespan is not callable; pass the function, without calling it")
+        self._lifespan = lifespan
+        self._agents: dict[str, AgentSpec] = {}
+
+    def agent(
+        self,
+        name: str,
+        *,
+        max_attempts: int = 3,
+        backoff: Duration = 1,
+        timeout: Duration | None = 600,
+        concurrency: int | None = None,
+        stream: bool = True,
+        result_ttl: Duration = 86_400,
+        session_ttl: Duration | None = None,
+    ) -> Callable[[F], F]:
+        """Registers an agent class, or a function that returns an agent, under `name`.
+
+        `backoff` is the pause after the first failure, and doubles. `timeout` is for one attempt.
+        `concurrency` caps this agent's turns in each worker. A session's state is erased once it
+        has had no task for `session_ttl`.
+        """
+        if callable(name):
+            raise ConfigError('@app.agent needs a name; write @app.agent("name")')
+        check_name(name, "the agent name", Limits())
+        for option, count in (("max_attempts", max_attempts), ("concurrency", concurrency)):
+            optional = option == "concurrency" and count is None
+            if not optional and (type(count) is not int or count < 1):
+                raise ConfigError(f"{option} is {count!r}; give a whole number from 1 up")
+
+        def register(factory: F) -> F:
+            if name in self._agents:
+                raise ConfigError(f"two agents are named {name!r}; give each its own name")
+            self._agents[name] = AgentSpec(
+                name,
+                factory,
+                _takes_resources(name, factory),
+                max_attempts,
+                seconds(backoff, "backoff"),
+                None if timeout is None else _positive(timeout, "timeout"),
+                concurrency,
+                stream,
+                _positive(result_ttl, "result_ttl"),
+                None if session_ttl is None else _positive(session_ttl, "session_ttl"),
+            )
+            return factory
+
+        return register
+
+    def _open_lifespan(self) -> AbstractAsyncContextManager[Any]:
+        lifespan = self._lifespan
+        if lifespan is None:
+            return contextlib.nullcontext()
+        if inspect.isasyncgenfunction(lifespan):
+            lifespan = contextlib.asynccontextmanager(lifespan)
+        opened = lifespan(self) if _required_parameters(lifespan) else lifespan()
+        if not isinstance(opened, AbstractAsyncContextManager):
+            if inspect.iscoroutine(opened):
+                opened.close()
+            raise ConfigError(
+                "lifespan is not an async context manager; use `async def` and `yield`"
+            )
+        return opened
+
+
+def _positive(duration: Duration, name: str) -> float:
+    value = seconds(duration, name)
+    if value < 0.001:
+        raise ConfigError(f"{name} is {duration!r}; give a time above zero")
+    return value
+
+
+def _takes_resources(name: str, factory: Callable[..., Any]) -> bool:
+    is_class = isinstance(factory, type)
+    if isinstance(factory, AgentBase) or not callable(factory):
+        raise ConfigError(
+            f"agent {name!r} is an object; register its class or a function, since each turn "
+            "needs a new one"
+        )
+    if isinstance(factory, type) and not issubclass(factory, AgentBase):
+        raise ConfigError(f"{factory.__name__} is not an agent; subclass AgentBase")
+    required = _required_parameters(factory)
+    if len(required) > (0 if is_class else 1):
+        raise ConfigError(
+            f"agent {name!r} needs the arguments {', '.join(required)}; register a function that "
+            "builds it, which may take what the lifespan yields"
+        )
+    return bool(required)
+
+
+def _required_parameters(function: Callable[..., Any]) -> list[str]:
+    return [
+        name
+        for name, parameter in inspect.signature(function).parameters.items()
+        if parameter.default is parameter.empty
+        and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]

@@ -1,0 +1,59 @@
+"""`turn.ask`: submits a task once, and waits for it without a slot."""
+
+from __future__ import annotations
+
+import random
+from typing import TYPE_CHECKING
+
+from tidemill.bus import _sessions, _tasks
+from tidemill.bus._bus import Bus
+from tidemill.bus._records import NewTask
+from tidemill.client._info import reply_of, task_result
+from tidemill.errors import PermanentError
+from tidemill.models import Msg
+from tidemill.worker._outcomes import HandedBack
+
+if TYPE_CHECKING:
+    from tidemill.worker._turn import WorkerTurn
+
+
+async def ask(turn: WorkerTurn, task: NewTask) -> Msg:
+    """`task.id` is the same on every attempt, so a replay finds the task that it asked before."""
+    job = turn.job
+    bus = job.claim.lane.bus
+    # Recorded before the search, so that of two turns that ask each other at least one sees it.
+    await turn.write(job.claim.record_ask(task.id))
+    if await _leads_to(bus, job.claim.task_id, task.agent, task.session.decode()):
+        raise PermanentError(
+            f"session {task.session.decode()!r} of agent {task.agent!r} is waiting on this turn, "
+            "so asking it would never end; use send(), or ask without a session"
+        )
+    await turn.write(_tasks.submit(bus, task))
+    if not job.park():
+        turn.end(HandedBack(delay=random.uniform(1, 5)))
+        await turn.until_ended()
+    try:
+        with turn.clock_stopped():
+            record = await job.host.waiters.result(task.id)
+            await job.unpark()
+    finally:
+        job.parked -= 1
+    return reply_of(task_result(task.id.decode(), record))
+
+
+async def _leads_to(bus: Bus, asker: bytes, agent: str, session: str) -> bool:
+    """Whether a task in that session could not run until `asker` has ended."""
+    head = await _sessions.head_id(bus, agent, session) if session else None
+    unvisited, seen = [head] if head else [], set()
+    while unvisited:
+        task_id = unvisited.pop()
+        if task_id == asker:
+            return True
+        task = None if task_id in seen else await _tasks.look(bus, task_id)
+        seen.add(task_id)
+        if task is None or task.result:
+            continue
+        unvisited += task.asked
+        if task.session and (head := await _sessions.head_id(bus, task.agent, task.session)):
+            unvisited.append(head)
+    return False

@@ -1,0 +1,157 @@
+"""`Worker`: runs an app's agents on the tasks of one namespace."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable
+from typing import Any, Self
+
+from tidemill.bus._bus import Bus
+from tidemill.bus._connection import ambient_settings
+from tidemill.bus._ids import new_token
+from tidemill.bus._ready import consumer_name
+from tidemill.bus._url import parse_address
+from tidemill.errors import ConfigError
+from tidemill.settings._durations import Duration
+from tidemill.settings._options import BusSettings, Limits, WorkerSettings
+from tidemill.worker._app import App
+from tidemill.worker._host import Host
+from tidemill.worker._loops import Loops
+
+log = logging.getLogger("tidemill.worker")
+
+
+class Worker:
+    """Runs inside `async with`, or until `run` returns.
+
+    `concurrency` is how many turns run at once. A task whose worker has not renewed its `lease` is
+    taken over. On stopping, turns get `grace` to finish, and the rest are handed back without using
+    an attempt. An option that is not given comes from its `TIDEMILL_*` variable.
+    """
+
+    def __init__(
+        self,
+        app: App,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        concurrency: int | None = None,
+        lease: Duration | None = None,
+        grace: Duration | None = None,
+        min_replicas: int | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        if not isinstance(app, App):
+            raise ConfigError(f"got a {type(app).__name__} where an App belongs; pass the App()")
+        self._app = app
+        self._bus_settings = BusSettings(url=url, namespace=namespace, min_replicas=min_replicas)
+        parse_address(self._bus_settings.url)
+        self._settings = WorkerSettings(concurrency=concurrency, lease=lease, grace=grace)
+        self._limits = limits or Limits()
+        self._life: asyncio.Task[None] | None = None
+        self._loops: Loops | None = None
+        self._stopping, self._hurry = asyncio.Event(), asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        await self._start(burst=False)
+        return self
+
+    async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self._stopping.set()
+        if error_type is not None:
+            self._hurry.set()
+        await self._join()
+
+    async def run(self, *, burst: bool = False) -> None:
+        """Works until `stop`; a `burst`, until nothing is queued, retrying or in the outbox."""
+        await self._start(burst=burst)
+        await self._join()
+
+    def stop(self) -> None:
+        """Takes no more work, and gives turns `grace`. A second call hands them back now."""
+        (self._hurry if self._stopping.is_set() else self._stopping).set()
+
+    async def _start(self, *, burst: bool) -> None:
+        if self._life is not None:
+            raise ConfigError("this Worker is already running; make another one")
+        if not self._app._agents:
+            raise ConfigError('the app has no agents; register one with @app.agent("name")')
+        started = asyncio.get_running_loop().create_future()
+        # One task for the whole life, so that a lifespan is left in the task that entered it.
+        self._life = life = asyncio.create_task(self._live(started, burst))
+        try:
+            await asyncio.wait([started, life], return_when="FIRST_COMPLETED")
+        except asyncio.CancelledError:
+            life.cancel()
+            await self._join()
+            raise
+        if not started.done():
+            await self._join()
+
+    async def _join(self) -> None:
+        life = self._life
+        if life is None:
+            return
+        try:
+            await asyncio.shield(life)
+        except asyncio.CancelledError:
+            self._stopping.set()
+            self._hurry.set()
+            await asyncio.wait([life])
+            raise
+        finally:
+            self._life = self._loops = None
+            self._stopping, self._hurry = asyncio.Event(), asyncio.Event()
+
+    async def _live(self, started: asyncio.Future[None], burst: bool) -> None:
+        ambient_settings.set(self._bus_settings)
+        name = consumer_name(new_token(), self._settings.lease)
+        bus = Bus(self._bus_settings, self._limits, name=name, tireless=True)
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback(bus.close)
+            await bus.open()
+            resources = await stack.enter_async_context(self._app._open_lifespan())
+            await self._try_agents(resources)
+            loops = self._loops = Loops(
+                Host(bus, self._settings, dict(self._app._agents), resources)
+            )
+            stack.push_async_callback(loops.stop, self._hurry)
+            await _first(loops.start(), self._stopping.wait())
+            log.info(
+                "worker ready: agents %s, on %s, namespace %r",
+                ", ".join(map(repr, self._app._agents)),
+                bus.address.shown,
+                bus.settings.namespace,
+            )
+            started.set_result(None)
+            idle = [loops.until_idle()] if burst else []
+            await _first(self._stopping.wait(), asyncio.shield(loops.broken), *idle)
+            if loops.broken.done():
+                raise loops.broken.result()
+
+    async def _try_agents(self, resources: Any) -> None:
+        """Builds each agent once, so that a broken one stops the worker and fails no task."""
+        for spec in self._app._agents.values():
+            try:
+                await spec.build(resources)
+            except ConfigError as error:
+                raise ConfigError(f"agent {spec.name!r}: {error}") from error
+            except Exception as error:  # it may need a turn's context
+                log.warning(
+                    "building agent %r outside a turn raised %s: %s",
+                    spec.name,
+                    type(error).__name__,
+                    error,
+                )
+
+
+async def _first(*waits: Awaitable[Any]) -> None:
+    """Waits for one of `waits`, whose error it raises, and cancels the others."""
+    tasks = [asyncio.ensure_future(wait) for wait in waits]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+    finally:
+        for task in tasks:
+            task.cancel()
+    for task in done:
+        task.result()
