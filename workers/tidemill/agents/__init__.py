@@ -1,5 +1,7 @@
 """Agents: the base class with its hooks, the turn, and the built-in agents."""
 
+from tidemill.agents._a2a import A2AAgent
+from tidemill.agents._a2a_formatter import A2AChatFormatter
 from tidemill.agents._base import AgentBase
 from tidemill.agents._hooks import AgentHookTypes, Intercept
 from tidemill.agents._react import ReActAgent
@@ -8,6 +10,8 @@ from tidemill.agents._script_turn import current_turn
 from tidemill.agents._turn import Turn
 
 __all__ = [
+    "A2AAgent",
+    "A2AChatFormatter",
     "AgentBase",
     "AgentHookTypes",
     "Intercept",

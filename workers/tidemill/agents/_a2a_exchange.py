@@ -1,0 +1,182 @@
+"""One message to a remote agent, followed until its task ends or asks for input."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, aclosing, suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+from a2a.client import Client
+from a2a.types import (
+    CancelTaskRequest,
+    GetTaskRequest,
+    Message,
+    SendMessageRequest,
+    StreamResponse,
+    Task,
+)
+from a2a.utils.errors import (
+    A2AError,
+    MethodNotFoundError,
+    TaskNotCancelableError,
+    TaskNotFoundError,
+    UnsupportedOperationError,
+)
+
+from tidemill.agents._a2a_endpoint import Endpoint
+from tidemill.agents._a2a_progress import ENDED, Progress, fingerprints, state_of
+from tidemill.errors import PermanentError, Retry
+from tidemill.models import Msg
+
+if TYPE_CHECKING:
+    from tidemill.agents._a2a import A2AAgent
+
+log = logging.getLogger("tidemill.a2a")
+
+_CANCEL_PATIENCE = 3
+_FIRST_POLL, _SLOWEST_POLL = 0.05, 2.0
+
+# The first event, and the marks of what the task held before: enough to follow it from elsewhere.
+Opening = tuple[bytes, list[str]]
+
+
+class Exchange:
+    """Connects only when it must, so a turn that replays both steps needs no server."""
+
+    def __init__(self, agent: A2AAgent, endpoint: Endpoint, message: Message) -> None:
+        self.printed = False
+        self._agent, self._endpoint, self._message = agent, endpoint, message
+        self._progress = self._new_progress()
+        self._resources = AsyncExitStack()
+        self._client: Client | None = None
+        self._streams = self._sent = False
+        self._reader: asyncio.Task[None] | None = None
+        self._events: asyncio.Queue[StreamResponse | Exception | None] = asyncio.Queue()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        try:
+            if self._reader:
+                self._reader.cancel()
+                await asyncio.wait([self._reader])
+        finally:
+            await self._resources.aclose()
+        if isinstance(error, A2AError):
+            raise self._endpoint.explain(error) from None
+
+    @property
+    def context_id(self) -> str:
+        return self._progress.context_id or self._message.context_id
+
+    async def send(self) -> Opening:
+        client = await self._connect()
+        self._sent = True
+        seen: list[str] = []
+        if task := await self._waiting_task():
+            if any(sent.message_id == self._message.message_id for sent in task.history):
+                return StreamResponse(task=task).SerializeToString(), []
+            if state_of(task.status) in ENDED:
+                self._message.task_id = ""
+            else:
+                seen = fingerprints(task)
+        request = SendMessageRequest(message=self._message)
+        # Without a stream, only an early return tells the id of a new task in time to cancel it.
+        request.configuration.return_immediately = not (self._streams or self._message.task_id)
+        self._reader = asyncio.create_task(self._read(client, request))
+        first = await self._events.get()
+        if isinstance(first, Exception):
+            raise first
+        if first is None:
+            raise Retry(f"{self._endpoint.shown} closed the stream without an answer")
+        self._progress.locate(first)
+        return first.SerializeToString(), seen
+
+    async def follow(self, opening: Opening) -> Msg:
+        self.printed = True
+        try:
+            await self._follow(opening)
+        except TaskNotFoundError:
+            if self._sent:
+                raise Retry(f"{self._endpoint.shown} has lost the task") from None
+            await self._follow(await self.send())
+        return await self._progress.finish(self._endpoint.shown)
+
+    async def cancel(self) -> None:
+        """Does its best: an interrupt must end even if the remote agent does not answer."""
+        progress = self._progress
+        try:
+            async with asyncio.timeout(_CANCEL_PATIENCE):
+                if self._reader and not (progress.task_id or progress.settled):
+                    first = None if self._message.task_id else await self._events.get()
+                    if isinstance(first, StreamResponse):
+                        progress.locate(first)
+                task_id = progress.task_id or self._message.task_id
+                if task_id and progress.state not in ENDED:
+                    with suppress(TaskNotCancelableError, TaskNotFoundError):
+                        await (await self._connect()).cancel_task(CancelTaskRequest(id=task_id))
+        except Exception as error:
+            reason = self._endpoint.explain(error) if isinstance(error, A2AError) else error
+            log.warning("a task of %s may still be running: %r", self._endpoint.shown, reason)
+
+    async def _follow(self, opening: Opening) -> None:
+        first = StreamResponse.FromString(opening[0])
+        progress = self._progress = self._new_progress(opening[1])
+        await progress.take(first)
+        # A task that is carried on may open with a snapshot of the state that it was waiting in.
+        sure = progress.state in ENDED or not first.HasField("task")
+        while self._reader and not (sure and progress.settled):
+            event = await self._events.get()
+            if not isinstance(event, StreamResponse):
+                sure = event is None
+                break
+            await progress.take(event)
+            sure = progress.state in ENDED or not event.HasField("task")
+        pause = _FIRST_POLL
+        while not (sure and progress.settled):
+            if not progress.task_id:
+                raise PermanentError(f"{self._endpoint.shown} gave neither an answer nor a task")
+            await asyncio.sleep(pause)
+            task = await (await self._connect()).get_task(GetTaskRequest(id=progress.task_id))
+            await progress.take(StreamResponse(task=task))
+            sure, pause = True, min(pause * 1.5, _SLOWEST_POLL)
+
+    async def _waiting_task(self) -> Task | None:
+        """The task to carry on. The message no longer names one that the server has forgotten."""
+        if self._message.task_id:
+            client = await self._connect()
+            try:
+                return await client.get_task(GetTaskRequest(id=self._message.task_id))
+            except TaskNotFoundError:
+                self._message.task_id = ""
+            except (MethodNotFoundError, UnsupportedOperationError):
+                pass
+        return None
+
+    async def _read(self, client: Client, request: SendMessageRequest) -> None:
+        """In a task of its own, so that `cancel` can still learn the remote task's id."""
+        stream: Any = client.send_message(request)
+        try:
+            async with aclosing(stream):
+                async for event in stream:
+                    self._events.put_nowait(event)
+        except Exception as error:
+            self._events.put_nowait(error)
+        else:
+            self._events.put_nowait(None)
+
+    async def _connect(self) -> Client:
+        if self._client is None:
+            self._client, card = await self._resources.enter_async_context(self._endpoint.connect())
+            self._streams = card.capabilities.streaming
+        return self._client
+
+    def _new_progress(self, seen: Sequence[str] = ()) -> Progress:
+        agent = self._agent
+        progress = Progress(partial(agent.formatter.parse, agent.name), agent.print, seen)
+        progress.context_id = self._message.context_id
+        return progress
