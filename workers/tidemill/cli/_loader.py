@@ -84,11 +84,16 @@ def _import(name: str, file: Path | None) -> ModuleType:
                 f"there is no module {name!r} in {Path.cwd()} or among the installed packages; "
                 "check the name, or give the path of its file"
             ) from None
-        raise ConfigError(f"importing {name} failed{_place(error)}: {_cause(error)}") from None
+        raise ConfigError(f"importing {name} {describe_failure(error)}") from None
     found = getattr(module, "__file__", None)
     if file and not (found and (file.samefile(found) or Path(found).parent.name == name)):
         raise ConfigError(f"{file.name} has the name of another module, {name!r}; rename the file")
     return module
+
+
+def describe_failure(error: BaseException) -> str:
+    """An error in the user's code on one line: "failed at FILE, line N: cause"."""
+    return f"failed{_place(error)}: {_cause(error)}"
 
 
 def _cause(error: BaseException) -> str:

@@ -20,25 +20,31 @@ _CLEAN_UP = 1.0
 def run(command: Coroutine[Any, Any, T]) -> T:
     """Runs `command`, showing warnings. Ctrl-C cancels it, unless it uses `on_signals` itself."""
     log_warnings()
-    loop = _new_loop()
-    asyncio.set_event_loop(loop)
-    main = loop.create_task(command)
-    interrupts = 0
+    interrupted = False
 
     def interrupt() -> None:
-        nonlocal interrupts
-        interrupts += 1
+        nonlocal interrupted
+        interrupted = True
         main.cancel()
 
+    with own_loop() as loop, on_signals(interrupt, signal.SIGINT, loop=loop):
+        main = loop.create_task(command)
+        try:
+            return complete(main)
+        except asyncio.CancelledError:
+            if interrupted:
+                raise KeyboardInterrupt from None
+            raise
+
+
+@contextlib.contextmanager
+def own_loop() -> Iterator[asyncio.AbstractEventLoop]:
+    loop = _new_loop()
+    asyncio.set_event_loop(loop)
     try:
-        with on_signals(interrupt, signal.SIGINT, loop=loop):
-            return _complete(loop, main)
-    except asyncio.CancelledError:
-        if interrupts:
-            raise KeyboardInterrupt from None
-        raise
+        yield loop
     finally:
-        _complete(loop, loop.create_task(_end_other_tasks()))
+        complete(loop.create_task(_end_other_tasks()))
         asyncio.set_event_loop(None)
         loop.close()
 
@@ -81,10 +87,10 @@ def _new_loop() -> asyncio.AbstractEventLoop:
     return uvloop.new_event_loop()
 
 
-def _complete(loop: asyncio.AbstractEventLoop, main: asyncio.Task[T]) -> T:
+def complete(main: asyncio.Task[T]) -> T:
     while not main.done():
         try:
-            loop.run_until_complete(main)
+            main.get_loop().run_until_complete(main)
         except (SystemExit, KeyboardInterrupt) as error:
             # asyncio lets these two out of the loop from whichever task raised them.
             if not main.done():

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tidemill.cli import _exit
+from tidemill.cli import _decode, _exit, _local, _schema, _tasks, _worker
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+
+app.command()(_local.demo)
+app.command()(_worker.worker)
+app.command()(_local.run)
+app.command()(_local.chat)
+app.command()(_tasks.send)
+app.command()(_tasks.observe)
+app.command()(_tasks.result)
+app.command()(_tasks.watch)
+app.command()(_tasks.cancel)
+app.command()(_tasks.signal)
+app.command()(_decode.decode)
+app.add_typer(_schema.verbs, name="schema")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,5 +1,6 @@
 """Arguments and options that several verbs take. `None` falls back on the `TIDEMILL_*` variable."""
 
+import os
 from typing import Annotated
 
 from typer import Argument, Option
@@ -38,3 +39,8 @@ AppPath = Annotated[
     str, Argument(metavar="MODULE:APP", help="The App, as in shop:app or path/to/shop.py:app.")
 ]
 TaskId = Annotated[str, Argument(metavar="ID", help="The task's id.")]
+
+
+def is_embedded(url: str | None) -> bool:
+    chosen = os.environ.get("TIDEMILL_URL", "") if url is None else url
+    return chosen.strip().lower().startswith("memory://")

@@ -1,0 +1,114 @@
+"""The verbs that host an app themselves, on the embedded server unless given a URL."""
+
+import contextlib
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from tidemill.cli._exit import FAILED
+from tidemill.cli._options import (
+    Agent,
+    AppPath,
+    Concurrency,
+    Namespace,
+    Session,
+    UrlOrEmbedded,
+    is_embedded,
+)
+from tidemill.cli._terminal import note, show
+
+_EMBEDDED = "memory://"
+_EMBEDDED_MAX_WAIT = 3.0
+
+
+def demo(url: UrlOrEmbedded = None, namespace: Namespace = None) -> None:
+    """Watch an order desk keep its state through a restart."""
+    from tidemill.cli import _loop
+    from tidemill.demo._tour import tour
+
+    _loop.run(tour(url or _EMBEDDED, namespace, show))
+
+
+def run(
+    app_path: AppPath,
+    file: Annotated[str, Argument(metavar="FILE", help="JSON tasks; - is standard input.")],
+    concurrency: Concurrency = None,
+    max_wait: Annotated[
+        float | None,
+        Option(
+            "--max-wait",
+            metavar="SECONDS",
+            min=0,
+            help="Cancel a turn that waits this long for a signal. [default: 3; with --url, never]",
+        ),
+    ] = None,
+    url: UrlOrEmbedded = None,
+    namespace: Namespace = None,
+) -> None:
+    """Run a file of tasks through an app, and write the results."""
+    from tidemill.cli import _loop
+    from tidemill.cli._loader import load_app
+    from tidemill.cli._progress import ResultWriter
+    from tidemill.cli._run_file import run_file
+    from tidemill.cli._task_file import TaskFile
+    from tidemill.client import Client
+    from tidemill.worker import Worker
+
+    url = url or _EMBEDDED
+    private = is_embedded(url)
+    if private and max_wait is None:
+        max_wait = _EMBEDDED_MAX_WAIT
+    output = sys.stdout
+    with contextlib.redirect_stdout(sys.stderr):  # the app's own prints are not results
+        app = load_app(app_path)
+        worker = Worker(app, url, namespace=namespace, concurrency=concurrency)
+        client = Client(url, namespace=namespace)
+        tasks = TaskFile(file, agents=app._agents if private else None)
+        with contextlib.closing(tasks), ResultWriter(output, tasks.count) as writer:
+            work = run_file(worker, client, tasks, writer, private=private, max_wait=max_wait)
+            statuses = _loop.run(work)
+    counts = ", ".join(f"{count:,} {status}" for status, count in statuses.most_common())
+    note(counts or f"{tasks.name} holds no tasks")
+    if statuses.keys() - {"done"}:
+        raise Exit(FAILED)
+
+
+def chat(
+    agent: Agent,
+    app_path: Annotated[
+        str | None, Option("--app", metavar="MODULE:APP", help="Host this app while chatting.")
+    ] = None,
+    session: Session = None,
+    url: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="Redis. [default: as for send; with --app, embedded]"),
+    ] = None,
+    namespace: Namespace = None,
+) -> None:
+    """Talk to an agent, with streamed replies and approvals."""
+    import secrets
+
+    from tidemill.cli import _loop
+    from tidemill.cli._chat_session import converse
+    from tidemill.cli._tasks import with_client
+    from tidemill.client import Client
+
+    session_id = f"chat-{secrets.token_hex(4)}" if session is None else session
+
+    async def talk(client: Client) -> None:
+        if not await converse(client, agent, session_id) and not sys.stdin.isatty():
+            raise Exit(FAILED)
+
+    if app_path is None:
+        with_client(talk, url, namespace)
+        return
+
+    from tidemill.cli._background import hosted_in_background
+
+    async def connect_and_talk() -> None:
+        async with Client(url or _EMBEDDED, namespace=namespace) as client:
+            await talk(client)
+
+    with hosted_in_background(app_path, url or _EMBEDDED, namespace, needs=None if url else agent):
+        _loop.run(connect_and_talk())

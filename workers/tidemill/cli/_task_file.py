@@ -1,0 +1,144 @@
+"""A file of tasks, checked whole before any is used. It is kept on disk, never in memory."""
+
+import contextlib
+import json
+import sqlite3
+import sys
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from typing import BinaryIO, NamedTuple
+
+from tidemill.cli._json_stream import BadLine, JsonValue, read_values
+from tidemill.client._new_task import prepare
+from tidemill.client._task_json import task_from_json
+from tidemill.errors import ConfigError, TidemillError
+from tidemill.models import Task
+from tidemill.settings import Limits
+
+BATCH_TASKS = 250
+_BATCH_CHARS = 1024 * 1024
+# JSON may spell one stored byte as a six-character escape.
+_CHARS_PER_BYTE = 6
+
+_TABLES = """
+    PRAGMA journal_mode = OFF;
+    CREATE TABLE tasks (number INTEGER PRIMARY KEY, line INTEGER, source TEXT, repeats INTEGER);
+    CREATE TABLE keys (id BLOB PRIMARY KEY, digest TEXT, number INTEGER, line INTEGER)
+        WITHOUT ROWID;
+    CREATE TABLE outcomes (number INTEGER PRIMARY KEY, outcome TEXT);
+"""
+
+
+class Entry(NamedTuple):
+    """`repeats` is the `number` of an earlier entry with the same key: the same task."""
+
+    number: int
+    line: int
+    task: Task
+    repeats: int | None
+
+
+class TaskFile:
+    """Raises `ConfigError` for the first bad line. If given, only `agents` are allowed."""
+
+    def __init__(self, path: str, *, agents: Collection[str] | None = None) -> None:
+        self.name = "standard input" if path == "-" else path
+        self.count = 0
+        self._agents = agents
+        self._limits = Limits()
+        self._store = sqlite3.connect("")  # a private file, gone when the process is
+        self._store.executescript(_TABLES)
+        try:
+            with _open(path) as file:
+                max_chars = self._limits.max_task_bytes * _CHARS_PER_BYTE + 4096
+                for found in read_values(file, max_chars=max_chars):
+                    self._add(found)
+        except BadLine as error:
+            self.close()
+            raise ConfigError(f"{self.name}, {error} (nothing was enqueued)") from None
+        except sqlite3.OperationalError as error:
+            self.close()
+            raise ConfigError(
+                f"cannot keep a temporary copy of {self.name} ({error}); free some space, or set "
+                "TMPDIR to another folder"
+            ) from None
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._store.close()
+
+    def batches(self) -> Iterator[list[Entry]]:
+        batch: list[Entry] = []
+        chars = 0
+        for number, line, source, repeats in self._store.execute("SELECT * FROM tasks ORDER BY 1"):
+            batch.append(Entry(number, line, task_from_json(json.loads(source)), repeats))
+            chars += len(source)
+            if len(batch) == BATCH_TASKS or chars >= _BATCH_CHARS:
+                yield batch
+                batch, chars = [], 0
+        if batch:
+            yield batch
+
+    def sources(self, first: int) -> Iterator[tuple[int, str]]:
+        """The number and JSON of each entry from number `first` on."""
+        query = "SELECT number, source FROM tasks WHERE number >= ? ORDER BY 1"
+        return self._store.execute(query, [first])
+
+    def keep_outcome(self, entry: Entry, outcome: str) -> None:
+        """Keeps `outcome` if a later entry repeats this one."""
+        if entry.task.key is not None:
+            query = "UPDATE outcomes SET outcome = ? WHERE number = ?"
+            self._store.execute(query, [outcome, entry.number])
+
+    def repeated_outcome(self, entry: Entry) -> str:
+        query = "SELECT outcome FROM outcomes WHERE number = ?"
+        return str(self._store.execute(query, [entry.repeats]).fetchone()[0])
+
+    def _add(self, found: JsonValue) -> None:
+        try:
+            task = task_from_json(found.value)
+            prepared = prepare(task, self._limits)
+        except (TidemillError, TypeError) as error:
+            raise BadLine(found.line, str(error)) from None
+        if self._agents is not None and task.agent not in self._agents:
+            raise BadLine(found.line, unknown_agent(task.agent, self._agents))
+        self.count += 1
+        repeats = None
+        if task.key is not None:
+            repeats = self._earlier_use(task.key, prepared.id, prepared.digest, found.line)
+        row = self.count, found.line, found.source, repeats
+        self._store.execute("INSERT INTO tasks VALUES (?, ?, ?, ?)", row)
+
+    def _earlier_use(self, key: str, task_id: bytes, digest: str, line: int) -> int | None:
+        row = task_id, digest, self.count, line
+        if self._store.execute("INSERT OR IGNORE INTO keys VALUES (?, ?, ?, ?)", row).rowcount:
+            return None
+        query = "SELECT digest, number, line FROM keys WHERE id = ?"
+        first_digest, number, first_line = self._store.execute(query, [task_id]).fetchone()
+        if first_digest != digest:
+            raise BadLine(
+                line,
+                f"key {key!r} is used on line {first_line} with another message or context; "
+                "use a new key",
+            )
+        self._store.execute("INSERT OR IGNORE INTO outcomes VALUES (?, NULL)", [number])
+        return int(number)
+
+
+def unknown_agent(name: str, agents: Collection[str]) -> str:
+    close = get_close_matches(name.lower(), agents, n=1)
+    fix = f"did you mean {close[0]!r}?" if close else f"use one of {sorted(agents)}"
+    return f"the app has no agent {name!r}; {fix}"
+
+
+def _open(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    if path == "-":
+        return contextlib.nullcontext(sys.stdin.buffer)
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read {path}: {error.strerror}; give a file of tasks, or - for standard input"
+        ) from None

@@ -1,0 +1,85 @@
+"""`tidemill worker`."""
+
+import os
+import signal
+from enum import StrEnum
+from typing import Annotated, Any
+
+from typer import Option
+
+from tidemill.cli._options import AppPath, Concurrency, Namespace, Url, is_embedded
+from tidemill.errors import ConfigError
+
+
+class LogLevel(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+def worker(
+    app_path: AppPath,
+    concurrency: Concurrency = None,
+    lease: Annotated[
+        float | None,
+        Option(
+            "--lease",
+            metavar="SECONDS",
+            help="How long a silent worker keeps its tasks. [default: TIDEMILL_LEASE or 15]",
+        ),
+    ] = None,
+    grace: Annotated[
+        float | None,
+        Option(
+            "--grace",
+            metavar="SECONDS",
+            help="Time for turns to finish after SIGTERM. [default: TIDEMILL_GRACE or 25]",
+        ),
+    ] = None,
+    burst: Annotated[bool, Option("--burst", help="Exit once there is no work left.")] = False,
+    processes: Annotated[
+        int | None,
+        Option("--processes", metavar="N", min=1, help="Run N workers, and restart any that dies."),
+    ] = None,
+    log_level: Annotated[
+        LogLevel, Option("--log-level", case_sensitive=False, envvar="TIDEMILL_LOG_LEVEL")
+    ] = LogLevel.info,
+    url: Url = None,
+    namespace: Namespace = None,
+    supervisor_fd: Annotated[int | None, Option(hidden=True)] = None,
+) -> None:
+    """Host an app's agents, and run their tasks until stopped."""
+    from tidemill.cli._exit import exit_now
+    from tidemill.cli._supervisor_link import SupervisorLink
+
+    for number in (signal.SIGTERM, signal.SIGINT):  # until there is something to wind down
+        signal.signal(number, lambda *_: exit_now(0))
+    link = None if supervisor_fd is None else SupervisorLink(supervisor_fd)
+    options: dict[str, Any] = {"url": url, "namespace": namespace}
+    options |= {"concurrency": concurrency, "lease": lease, "grace": grace}
+    if processes is None:
+        from tidemill.cli._worker_process import serve
+
+        serve(app_path, options, burst=burst, log_level=log_level, link=link)
+    else:
+        _supervise(app_path, options, processes=processes, burst=burst, log_level=log_level)
+
+
+def _supervise(
+    app_path: str, options: dict[str, Any], *, processes: int, burst: bool, log_level: str
+) -> None:
+    from tidemill.cli._logging import log_as_service
+    from tidemill.cli._supervisor import Supervisor
+    from tidemill.settings._options import WorkerSettings
+
+    grace = WorkerSettings(grace=options["grace"]).grace
+    if is_embedded(options["url"]):
+        raise ConfigError("processes cannot share memory://; give a Redis URL")
+    if os.name != "posix":
+        raise ConfigError("--processes needs Linux or macOS; start several workers instead")
+    log_as_service(log_level)
+    arguments = ["worker", f"--log-level={log_level}", *(["--burst"] if burst else []), app_path]
+    # As variables, so that a password does not show in the children's command lines.
+    variables = {f"TIDEMILL_{k.upper()}": str(v) for k, v in options.items() if v is not None}
+    Supervisor(arguments, variables, processes=processes, burst=burst, grace=grace).run()

@@ -1,0 +1,77 @@
+"""One worker process, from importing the app to its exit."""
+
+import asyncio
+import contextlib
+import logging
+import signal
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from tidemill.cli import _hosting, _loop
+from tidemill.cli._exit import FAILED
+from tidemill.cli._loader import load_app
+from tidemill.cli._logging import log_as_service
+from tidemill.cli._supervisor_link import SupervisorLink
+from tidemill.errors import TidemillError
+from tidemill.worker import Worker
+
+log = logging.getLogger("tidemill.worker")
+
+_SIGNALS = signal.SIGTERM, signal.SIGINT
+
+
+def serve(
+    app_path: str,
+    options: Mapping[str, Any],
+    *,
+    burst: bool,
+    log_level: str,
+    link: SupervisorLink | None,
+) -> None:
+    try:
+        worker = Worker(load_app(app_path), **options)
+        log_as_service(log_level)
+        for number in _SIGNALS:  # once the worker has stopped, one more must not fail the exit
+            signal.signal(number, lambda *_: None)
+        _loop.run(_work(worker, burst, link))
+    except TidemillError as error:
+        if link is None:
+            raise
+        link.report_failure(error)
+        sys.exit(FAILED)
+
+
+async def _work(worker: Worker, burst: bool, link: SupervisorLink | None) -> None:
+    loop = asyncio.get_running_loop()
+    starting = loop.create_task(_hosting.start(worker, burst=burst))
+    signals = stops = 0
+
+    def catch_up() -> None:
+        nonlocal stops
+        while stops < min(2, max(signals, link.stops if link else 0)):
+            stops += 1
+            if starting.cancel():
+                continue
+            worker.stop()
+            if stops == 1:
+                grace = worker._settings.grace
+                log.info("stopping: turns have %g s to finish; signal again to skip that", grace)
+            else:
+                log.info("handing back the running turns")
+
+    def count_signal() -> None:
+        nonlocal signals
+        signals += 1
+        catch_up()
+
+    with _loop.on_signals(count_signal, *_SIGNALS):
+        if link:
+            link.on_stop = lambda: loop.call_soon_threadsafe(catch_up)
+            catch_up()
+        with contextlib.suppress(asyncio.CancelledError):
+            await starting
+            if link:
+                link.report_ready()
+            await worker._join()
+    log.info("worker stopped")
