@@ -70,6 +70,7 @@ class EmbeddedTransport:
     ) -> None:
         connection = self._connect()
         try:
+            connection.connect()  # fakeredis's `can_read` stays false on one that a send opened
             with self._changes() as changed:
                 for channel in channels:
                     self._send(connection, ("SUBSCRIBE", channel))
