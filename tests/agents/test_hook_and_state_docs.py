@@ -6,7 +6,7 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["hooks.md", "state.md"])
+@pytest.mark.parametrize("page", ["hooks.md", "state.md", "chat-agent.md"])
 def test_the_examples_run_and_their_assertions_hold(page):
     examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
     assert examples

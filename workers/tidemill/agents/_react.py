@@ -27,6 +27,7 @@ from tidemill.state import MessageLog
 
 _CORRECTIONS = 2
 _INTERRUPTED = "Interrupted before it finished. It may or may not have taken effect."
+_NOT_RUN = "Interrupted before it began, so it did not run."
 _OUT_OF_ROUNDS = "No more tools can be called. Answer with what you have, and say what is missing."
 
 
@@ -38,6 +39,7 @@ class _Progress:
     guidance: str = ""
     shown: Msg | None = None  # printed, but not yet in the history
     call_ids: set[str] = field(default_factory=set)
+    not_run: set[str] = field(default_factory=set)  # calls known to have had no effect so far
     usage: Counter[str] = field(default_factory=Counter)
 
 
@@ -118,8 +120,11 @@ class ReActAgent(ReActAgentBase):
 
     async def _acting(self, tool_call: ToolUseBlock) -> ToolResultBlock:
         """One tool call, after its approval if it needs one."""
-        if self.toolkit.needs_approval(tool_call) and (refusal := await refusal_of(tool_call)):
-            return as_result(tool_call, refusal)
+        if self.toolkit.needs_approval(tool_call):
+            self._progress.not_run.add(tool_call.id)
+            if refusal := await refusal_of(tool_call):
+                return as_result(tool_call, refusal)
+            self._progress.not_run.discard(tool_call.id)
         return await current_turn().step(f"tool:{tool_call.id}", self.toolkit.run, tool_call)
 
     def _take_in(self, msg: Msg | str | Sequence[Msg | str] | None) -> None:
@@ -241,8 +246,10 @@ class ReActAgent(ReActAgentBase):
     async def _use_tools(self, answer: Msg) -> None:
         calls = tool_calls(answer)
         results: dict[int, ToolResultBlock] = {}
+        not_run = self._progress.not_run = {call.id for call in calls}
 
         async def act(number: int) -> None:
+            not_run.discard(calls[number].id)
             results[number] = as_result(calls[number], await self._acting(calls[number]))
 
         held = [n for n, call in enumerate(calls) if self.toolkit.needs_approval(call)]
@@ -256,7 +263,10 @@ class ReActAgent(ReActAgentBase):
             for number in held:  # a turn waits for one signal at a time
                 await act(number)
         finally:
-            blocks = [results.get(n) or as_result(c, _INTERRUPTED) for n, c in enumerate(calls)]
+            blocks = [
+                results.get(n) or as_result(call, _NOT_RUN if call.id in not_run else _INTERRUPTED)
+                for n, call in enumerate(calls)
+            ]
             report = Msg("tool", blocks, "system", id=f"{answer.id}-results")
             self.history.append(report)
         await self.print(report)

@@ -6,12 +6,14 @@ import logging
 from collections.abc import Awaitable
 from typing import Any, Self
 
+from tidemill.bus._budgets import BudgetLedger
 from tidemill.bus._bus import Bus
 from tidemill.bus._connection import ambient_settings
 from tidemill.bus._ids import new_token
 from tidemill.bus._ready import consumer_name
 from tidemill.bus._url import parse_address
 from tidemill.errors import ConfigError
+from tidemill.llm._budget import fleet_ledger
 from tidemill.settings._durations import Duration
 from tidemill.settings._options import BusSettings, Limits, WorkerSettings
 from tidemill.worker._app import App
@@ -107,6 +109,7 @@ class Worker:
         ambient_settings.set(self._bus_settings)
         name = consumer_name(new_token(), self._settings.lease)
         bus = Bus(self._bus_settings, self._limits, name=name, tireless=True)
+        fleet_ledger.set(BudgetLedger(bus))
         async with contextlib.AsyncExitStack() as stack:
             stack.push_async_callback(bus.close)
             await bus.open()
