@@ -1,3 +1,3 @@
-"""Key names, connections and Lua scripts: the only code that talks to Redis. All of it is internal."""
+"""Key names, connections and Lua scripts: the only code that talks to Redis. All internal."""
 
 __all__: list[str] = []

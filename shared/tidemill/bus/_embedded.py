@@ -96,7 +96,11 @@ class EmbeddedTransport:
             self._server.sleepers.discard(sleeper)
 
     def _connect(self) -> Any:
-        return fakeredis.FakeRedisConnection(server=self._server.fake, protocol=2, driver_info=None)
+        connection: Any = fakeredis.FakeRedisConnection(
+            server=self._server.fake, protocol=2, driver_info=None
+        )
+        connection.connect()
+        return connection
 
     def _send(self, connection: Any, command: Command) -> Any:
         with self._server.lock:

@@ -92,7 +92,8 @@ class Lane:
         failure: Exception | None = None
         try:
             while queue:
-                items, futures, size = [], [], 0
+                items: list[Item] = []
+                futures, size = [], 0
                 while queue and len(items) < _BATCH_ITEMS and size < _BATCH_BYTES:
                     item, future = queue.popleft()
                     if not future.cancelled():

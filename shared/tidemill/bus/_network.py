@@ -146,6 +146,6 @@ async def _exchange(
     connection: AbstractConnection, commands: Sequence[Command], timeout: float
 ) -> list[Any]:
     async with asyncio.timeout(timeout):
-        packed = [hiredis.pack_command(command) for command in commands]
+        packed = [hiredis.pack_command(command) for command in commands]  # type: ignore[arg-type]
         await connection.send_packed_command(packed, check_health=False)
         return [await connection.read_response() for _ in commands]

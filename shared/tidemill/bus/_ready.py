@@ -9,6 +9,7 @@ from tidemill.bus._ids import TASK_ID
 from tidemill.bus._keys import GROUP
 from tidemill.bus._lane import Lane
 from tidemill.bus._scripts import load_script
+from tidemill.bus._transport import Command
 from tidemill.bus._turns import Claim
 
 # Bounds how long a reader that the server has not yet found dead can take entries.
@@ -26,7 +27,7 @@ async def read(lanes: Sequence[Lane], count: int) -> list[Claim]:
     It is sent once: after a failure, entries may be pending that nobody has seen.
     """
     bus = lanes[0].bus
-    command = (
+    command: Command = (
         *("XREADGROUP", "GROUP", GROUP, bus.name, "COUNT", count, "BLOCK", BLOCK_SECONDS * 1000),
         *("STREAMS", *(lane.keys.ready for lane in lanes), *(">" for _ in lanes)),
     )
@@ -38,7 +39,7 @@ async def take(lanes: Sequence[Lane], budget: int) -> list[Claim]:
     """As `read`, but without waiting, and at most `budget` entries in all."""
     bus = lanes[0].bus
     keys = [lane.keys.ready for lane in lanes]
-    command = ("EVAL", load_script("take").source, len(keys), *keys, bus.name, budget)
+    command: Command = ("EVAL", load_script("take").source, len(keys), *keys, bus.name, budget)
     [streams] = await bus.transport.execute(lanes[0].tag, command)
     return _claims(lanes, streams)
 

@@ -121,6 +121,7 @@ class Claim:
 
 async def renew(lane: Lane, claims: Iterable[Claim]) -> list[bytes]:
     """`lane` is the claims' lane on the caller's own bus."""
-    return await asyncio.gather(
+    replies: list[bytes] = await asyncio.gather(
         *(lane.enqueue("renew", lane.item(c.task_id, b"", (c.entry, c.token))) for c in claims)
     )
+    return replies

@@ -240,7 +240,7 @@ class Client:
         await _sessions.forget(await self._bus_for(agent, session), agent, session)
 
     async def dead_letters(self, agent: str, *, limit: int | None = None) -> list[_info.TaskInfo]:
-        """Failed tasks with their errors, newest first. `task(task_id).retry()` queues one again."""
+        """Failed tasks with their errors, newest first. `task(task_id).retry()` revives one."""
         bus = await self._bus_for(agent)
         ids = await _tasks.dead_letter_ids(bus, agent, 0 if limit is None else _count(limit))
         records = await asyncio.gather(*(_tasks.look(bus, id_, with_body=True) for id_ in ids))

@@ -41,7 +41,7 @@ class TaskInfo(BaseModel):
 
 def status_of(task: TaskRecord) -> Status:
     status: Any = task.result.status if task.result else task.status
-    return "scheduled" if status == "retrying" else status  # type: ignore[no-any-return]
+    return "scheduled" if status == "retrying" else status
 
 
 def task_info(task_id: str, task: TaskRecord) -> TaskInfo:
@@ -123,7 +123,8 @@ def read_event(event_id: bytes, fields: list[bytes]) -> Event:
 
 def not_found(task_id: str) -> TaskNotFound:
     return TaskNotFound(
-        f"there is no task {task_id!r:.80}; check the id, URL and namespace, or its result has expired"
+        f"there is no task {task_id!r:.80}; check the id, URL and namespace, "
+        "or its result has expired"
     )
 
 

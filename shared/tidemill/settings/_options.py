@@ -1,7 +1,7 @@
 """The settings. An argument wins over its variable, and a variable over the default."""
 
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -58,8 +58,16 @@ class BusSettings(_FromEnvironment):
     min_replicas: int = Field(default=0, ge=0)
     outage_timeout: _Seconds = Field(default=30, ge=0)
 
+    if TYPE_CHECKING:  # None stands for an option that was not given
+
+        def __init__(self, **options: Any) -> None: ...
+
 
 class WorkerSettings(_FromEnvironment):
     concurrency: PositiveInt = 100
     lease: _Seconds = Field(default=15, ge=0.1)
     grace: _Seconds = Field(default=25, ge=0)
+
+    if TYPE_CHECKING:
+
+        def __init__(self, **options: Any) -> None: ...

@@ -101,7 +101,7 @@ class Heartbeat:
             except RuntimeError:  # the loop was closed under the worker: let its leases run out
                 self._stopped.set()
             return
-        # The same task at two looks tells a blocked loop from a busy one, or a process just resumed.
+        # The same task at two looks tells a blocked loop from a busy or just resumed one.
         before, self._blocker = self._blocker, asyncio.current_task(loop)
         if self._blocker is None or self._blocker is not before:
             return

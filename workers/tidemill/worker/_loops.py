@@ -70,7 +70,7 @@ class Loops:
             await asyncio.sleep(0 if before else _BURST_POLL)
 
     async def stop(self, hurry: asyncio.Event) -> None:
-        """Takes no more work, lets turns finish until `grace` ends or `hurry` is set, hands back."""
+        """Takes no more work, and hands back what is unfinished after `grace`, or on `hurry`."""
         dispatcher = self.dispatcher
         try:
             dispatcher.stop_taking()

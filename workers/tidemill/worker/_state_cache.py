@@ -136,7 +136,9 @@ class StateCache:
         self._snapshots: OrderedDict[tuple[str, bytes], tuple[Snapshot, int]] = OrderedDict()
 
     def take(self, agent: str, session: bytes) -> Snapshot:
-        snapshot, size = self._snapshots.pop((agent, session), None) or (Snapshot(), 0)
+        if (agent, session) not in self._snapshots:
+            return Snapshot()
+        snapshot, size = self._snapshots.pop((agent, session))
         self._room += size
         return snapshot
 

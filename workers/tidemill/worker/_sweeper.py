@@ -98,7 +98,7 @@ class Sweeper:
         with contextlib.suppress(TidemillError):  # the mark stays, so the next sweep tries again
             queued = await _ready.repair(self.lane)
             log.warning(
-                "the ready stream of agent %r or its group had been deleted; %d task(s) were queued again",
+                "the ready stream or group of agent %r was deleted; queued %d task(s) again",
                 self._spec.name,
                 queued,
             )

@@ -286,6 +286,7 @@ class WorkerTurn:
 def _checked_reply(agent: AgentBase, reply: object) -> Msg:
     if not isinstance(reply, Msg):
         raise ConfigError(
-            f"{type(agent).__name__}.reply returned {type(reply).__name__}; return a Msg or a string"
+            f"{type(agent).__name__}.reply returned {type(reply).__name__}; "
+            "return a Msg or a string"
         )
     return reply
