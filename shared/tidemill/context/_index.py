@@ -13,8 +13,8 @@ from tidemill.errors import ConfigError
 # backwards meets the best and newest first.
 _SERIAL_BITS = 40
 # FTS5 scores every match, and reads all rows of each word to weigh it. These bound both costs.
-_MAX_MATCHES = 800
-_MAX_WEIGHED_ROWS = 30_000
+_MAX_MATCHES = 600
+_MAX_WEIGHED_ROWS = 20_000
 _MAX_WORDS = 32
 _REMEMBER_COUNT_FROM = 100
 
@@ -48,7 +48,10 @@ class SearchIndex:
 
     def apply(self, changes: Sequence[Change]) -> None:
         """Applying the same changes again is harmless."""
-        latest = {change.id: change for change in changes}
+        latest: dict[bytes, Change] = {}
+        for change in changes:
+            latest.pop(change.id, None)  # so that it is numbered by its last change
+            latest[change.id] = change
         with self._lock, self._db as db:
             old = [
                 found
@@ -124,14 +127,14 @@ class SearchIndex:
         return rounds
 
     def _count(self, word: str) -> int:
-        """How many requests hold `word`. Large counts are slow to take, and may be a little old."""
+        """How many requests hold `word`. Large counts are slow, so they are capped and kept."""
         if self._writes >= self._counts_expire:
             self._counts.clear()
             self._counts_expire = self._writes + self.size // 5 + 1
         count = self._counts.get(word)
         if count is None:
-            query = "SELECT count(*) FROM requests WHERE requests MATCH ?"
-            count = int(self._db.execute(query, (word,)).fetchone()[0])
+            query = "SELECT count(*) FROM (SELECT 1 FROM requests WHERE requests MATCH ? LIMIT ?)"
+            count = int(self._db.execute(query, (word, _MAX_WEIGHED_ROWS + 1)).fetchone()[0])
             if count >= _REMEMBER_COUNT_FROM:
                 self._counts[word] = count
         return count

@@ -7,7 +7,7 @@ from tidemill.bus._bus import Bus
 from tidemill.bus._pool import Change, Cursor, PoolStore
 from tidemill.context._index import SearchIndex
 
-_MAX_INDEXES = 256
+_MAX_INDEXES = 1024
 _COMPACT_AFTER = 5_000
 
 

@@ -101,12 +101,15 @@ class ExperiencePool:
             return await self._set_score(exp.id, exp.tag, verdict, judged=exp) or exp
         return exp
 
-    async def add_many(self, exps: Iterable[Experience]) -> Added:
-        """Stores in batches, without the scorer. After an error, it is safe to run again."""
+    async def add_many(self, exps: Iterable[Experience], *, overwrite: bool = False) -> Added:
+        """Stores in batches, without the scorer. After an error, it is safe to run again.
+
+        With `overwrite`, a repeat replaces the stored score and metadata.
+        """
         store = await self._store()
         stored = repeated = dropped = 0
         for batch in batches(map(to_record, exps)):
-            new, evicted = await store.add(batch, **self._bounds)
+            new, evicted = await store.add(batch, overwrite=overwrite, **self._bounds)
             stored += new
             repeated += len(batch) - new
             dropped += evicted
