@@ -10,6 +10,7 @@ from a2a.helpers import get_message_text, new_data_part, new_text_message
 from a2a.types import Part
 
 from tests.support.a2a_server import a2a_server
+from tests.support.waiting import until
 from tidemill.agents import A2AAgent, A2AChatFormatter, AgentBase
 from tidemill.errors import ConfigError, PermanentError, Retry
 from tidemill.models import ImageBlock, Msg, TextBlock, ThinkingBlock
@@ -39,12 +40,6 @@ def remote():
 async def echo(task):
     await task.begin()
     await task.complete(task.say(f"echo {task.text}"))
-
-
-async def until(condition):
-    async with asyncio.timeout(10):
-        while not condition():
-            await asyncio.sleep(0.005)
 
 
 def watched(agent):
