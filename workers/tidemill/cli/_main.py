@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from tidemill.cli import _decode, _exit, _local, _schema, _tasks, _worker
+from tidemill.cli import _decode, _exit, _local, _pool, _schema, _tasks, _worker
 
 app = typer.Typer(
     add_completion=False,
@@ -30,6 +30,7 @@ app.command()(_tasks.cancel)
 app.command()(_tasks.signal)
 app.command()(_decode.decode)
 app.add_typer(_schema.verbs, name="schema")
+app.add_typer(_pool.pool, name="pool")
 
 
 def _show_version(wanted: bool) -> None:
