@@ -12,6 +12,7 @@ return each_task(0, function(t)
     clear_timer(t)
   end
   if status == 'scheduled' then
+    count('delayed', -1)
     call('HSET', t.task, 'status', 'queued')
     set_aside(t, nil)
     enter_mailbox(t, kind)

@@ -32,6 +32,7 @@ local function store(t, status, kind, key, digest, body, meta)
   if not counts.accepted then call('SADD', agents, agent) end
   count('accepted', 1)
   count('unfinished', 1)
+  if status == 'scheduled' then count('delayed', 1) end
 end
 
 -- on_busy is 'queue', 'reject', 'interrupt', or 'always' for a committed send, which no limit stops.

@@ -48,6 +48,7 @@ local function finish(t, task, status, outcome)
   if task.entry then acknowledge(task.entry) end
   if task.status ~= 'running' then clear_timer(t) end
   if task.status == 'scheduled' then
+    count('delayed', -1)
     if status ~= 'failed' then set_aside(t, nil) end
   elseif t.mailbox then
     leave_mailbox(t, task.kind)
