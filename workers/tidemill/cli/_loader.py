@@ -55,7 +55,7 @@ def load_module(where: str) -> ModuleType:
     is_path = where.endswith(".py") or "/" in where or "\\" in where
     if not is_path:
         file = Path(f"{where}.py")
-        return _import(where, file if file.is_file() else None)
+        return _import(where, file if file.is_file() and not Path(where).is_dir() else None)
     file = Path(where if where.endswith(".py") else f"{where}.py").absolute()
     if not file.is_file():
         raise ConfigError(f"there is no file {file}; check the path in MODULE:APP")
@@ -86,7 +86,7 @@ def _import(name: str, file: Path | None) -> ModuleType:
             ) from None
         raise ConfigError(f"importing {name} {describe_failure(error)}") from None
     found = getattr(module, "__file__", None)
-    if file and not (found and (file.samefile(found) or Path(found).parent.name == name)):
+    if file and not (found and file.samefile(found)):
         raise ConfigError(f"{file.name} has the name of another module, {name!r}; rename the file")
     return module
 

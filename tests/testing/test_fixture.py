@@ -1,0 +1,44 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.cli import sample_app
+from tests.support.processes import ROOT
+from tidemill.errors import ConfigError
+
+MORE = """
+import pytest
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_under_anyio_and_with_nothing_left_over(tidemill, anyio_backend):
+    async with tidemill(app) as client:
+        assert await client.sessions("desk") == []
+
+async def test_that_fails(tidemill):
+    assert tidemill.url == "elsewhere"
+"""
+
+
+def test_the_documented_tests_need_no_configuration(tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL)
+    (tmp_path / "test_shop.py").write_text("\n".join([*blocks, MORE]))
+    command = [sys.executable, "-m", "pytest", "-q", "-W", "error"]
+    ran = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert f"1 failed, {len(blocks) + 1} passed" in ran.stdout, ran.stdout
+    assert "FAILED test_shop.py::test_that_fails" in ran.stdout
+
+
+async def test_drain_runs_what_turns_have_sent(tidemill, tmp_path):
+    async with tidemill(sample_app.app) as client:
+        await client.ask("relay", str(tmp_path / "later"))
+    await tidemill.drain(sample_app.app)
+    assert (tmp_path / "later").exists()
+
+
+async def test_a_mistyped_agent_fails_instead_of_hanging(tidemill):
+    with pytest.raises(ConfigError, match="no worker hosts agent 'cuont'"):
+        async with tidemill(sample_app.app) as client:
+            await client.ask("cuont", "hi")
