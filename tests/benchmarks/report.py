@@ -1,0 +1,99 @@
+"""A run as Markdown."""
+
+import statistics
+
+from tests.benchmarks.catalog import QUEUES, SYSTEMS
+from tests.benchmarks.targets import TARGETS
+
+_COLUMNS = {
+    "a.cpu_us": "A: CPU, µs",
+    "a.redis_us": "of it Redis",
+    "a.per_s": "A: tasks/s",
+    "b.cpu_us": "B: CPU, µs",
+    "b.redis_us": "of it Redis",
+    "b.per_s": "B: tasks/s",
+    "trip.p50_ms": "Round trip p50, ms",
+    "a.submit_per_s": "Enqueued/s",
+    "trip.worker_mb": "Worker, MB",
+}
+_ROWS = {
+    "hot.per_s": "One hot session, turns/s",
+    "hot.cpu_us": "One hot session, CPU per turn, µs",
+    "hot.redis_us": "One hot session, Redis CPU per turn, µs",
+    "a.redis_life_us": "A: Redis CPU per task, with its submit and the read of its result, µs",
+    "b.redis_life_us": "B: Redis CPU per task, with its submit and the read of its result, µs",
+    "trip.p95_ms": "Idle round trip p95, ms",
+}
+
+
+def number(value):
+    """Three significant digits, and never an exponent."""
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:,.0f}" if abs(rounded) >= 100 else f"{rounded:.3f}".rstrip("0").rstrip(".")
+
+
+def title(run, system):
+    return f"{SYSTEMS[system].title} {run['versions'][system]}"
+
+
+def markdown(run):
+    heading = (
+        f"{run['machine']}. Medians of {run['rounds']} interleaved round(s), ± half the range; "
+        f"the run took {run['seconds']} s. CPU is one worker plus Redis, per task."
+    )
+    failed = [
+        f"**Failed:** {name}. Its figures are missing or partial." for name in run["failures"]
+    ]
+    parts = [heading, _queues(run), _details(run), _targets(run), *failed]
+    return "\n\n".join(filter(None, parts))
+
+
+def _queues(run):
+    figures = {name: run["figures"][name] for name in QUEUES if name in run["figures"]}
+    columns = [key for key in _COLUMNS if any(key in own for own in figures.values())]
+    rows = [
+        [title(run, system), *(_cell(own.get(key)) for key in columns)]
+        for system, own in figures.items()
+        if own.keys() & columns
+    ]
+    return _table(["System", *(_COLUMNS[key] for key in columns)], rows)
+
+
+def _details(run):
+    rows = [
+        [label, _cell(run["figures"]["tidemill"][key])]
+        for key, label in _ROWS.items()
+        if key in run["figures"].get("tidemill", {})
+    ]
+    return _table(["Tidemill", "Measured"], rows)
+
+
+def _targets(run):
+    rows = []
+    for target in TARGETS:
+        if values := target.values(run["figures"]):
+            goal = f"{target.relation} {target.bound:,g}{target.unit}"
+            verdict = "met" if target.met(values) else "**missed**"
+            rows.append([target.title, goal, _cell(values, target.unit), verdict])
+    table = _table(["Target", "Goal", "Measured", "Verdict"], rows)
+    left_out = len(TARGETS) - len(rows)
+    return f"{table}\n\nThis run did not measure {left_out} target(s)." if left_out else table
+
+
+def _cell(values, unit=""):
+    if not values:
+        return ""
+    median = statistics.median(values)
+    spread = f" ±{(max(values) - min(values)) / 2 / median:.0%}" if values[1:] and median else ""
+    return f"{number(median)}{unit}{spread}"
+
+
+def _table(header, rows):
+    if not rows:
+        return ""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    rule = ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])]
+    return "\n".join(
+        f"| {' | '.join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])} |"
+        for first, *others in [header, rule, *rows]
+    )

@@ -1,0 +1,59 @@
+"""The work that every system is given, and the checks of what comes back."""
+
+import os
+
+MESSAGE_BYTES = 200
+WINDOW = 20
+SESSIONS = 500
+_LABEL = 8
+
+
+class WrongResult(Exception):
+    """A system answered, but not with what the work should give."""
+
+
+def redis_url():
+    """The address of the server that the harness started. There is no default."""
+    return os.environ["BENCH_REDIS_URL"]
+
+
+def message(number):
+    return f"{number:0{_LABEL}}".ljust(MESSAGE_BYTES, "x")
+
+
+def echo(text):
+    """Workload A."""
+    return text.upper()
+
+
+def first_window():
+    return [message(-1)] * WINDOW
+
+
+def describe_window(texts):
+    """Workload B's reply, which needs every message: their size, and the newest two."""
+    return f"{sum(map(len, texts))} {texts[-2][:_LABEL]} {texts[-1][:_LABEL]}"
+
+
+def expect(what, got, wanted):
+    if len(got) != len(wanted):
+        raise WrongResult(f"{what}: {len(got)} results, not {len(wanted)}")
+    for position, (one, right) in enumerate(zip(got, wanted, strict=True)):
+        if one != right:
+            raise WrongResult(f"{what}: result {position} is {one!r:.80}, not {right!r:.80}")
+
+
+def expect_windows(replies, *, ordered):
+    """Reply `n` is for `message(n)` in session `n % SESSIONS`. No update may have been lost."""
+    sizes, before, own = zip(*(map(int, reply.split()) for reply in replies), strict=True)
+    count = len(replies)
+    expect("window size", sizes, [WINDOW * MESSAGE_BYTES] * count)
+    expect("newest message", own, range(count))
+    if ordered:
+        expect("order", before, [max(number - SESSIONS, -1) for number in range(count)])
+    for session in range(SESSIONS):
+        successor = dict(zip(before[session::SESSIONS], own[session::SESSIONS], strict=True))
+        chain = [-1]
+        while chain[-1] in successor:
+            chain.append(successor.pop(chain[-1]))
+        expect(f"turns of session {session}", sorted(chain[1:]), own[session::SESSIONS])
