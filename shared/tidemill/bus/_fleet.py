@@ -51,6 +51,11 @@ async def set_paused(lane: Lane, paused: bool) -> None:
     await lane.run_for_lane("pause", int(paused), f"{lane.shard:02x}".ljust(32, "0"))
 
 
+async def has_session(bus: Bus, agent: str, session: str) -> bool:
+    lane = bus.session_lane(agent, session)
+    return bool(await bus.command(lane.tag, "EXISTS", *lane.keys.of_session(session.encode())))
+
+
 async def waiting_ids(bus: Bus, agents: Sequence[str], limit: int) -> list[bytes]:
     """The longest wait first."""
     return (await _by_time(bus, agents, "ZRANGE", lambda keys: keys.waiting, limit))[:limit]

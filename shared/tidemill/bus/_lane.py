@@ -19,7 +19,9 @@ Item: TypeAlias = tuple[tuple[bytes, ...], tuple[Word, ...], int]
 
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 1024 * 1024
-_DURABLE = frozenset({"submit", "forward", "commit", "record", "cancel", "signal", "retry"})
+_DURABLE = frozenset(
+    {"submit", "forward", "commit", "record", "cancel", "signal", "retry", "write_session"}
+)
 
 
 class Lane:

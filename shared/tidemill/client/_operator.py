@@ -28,6 +28,15 @@ class Operator:
         bus, agents = await self._agents(agent)
         return await _infos(bus, await _fleet.dead_ids(bus, agents, _count(limit)), "failed")
 
+    async def all_dead_ids(self, agent: str | None = None) -> list[str]:
+        """The oldest first."""
+        bus, agents = await self._agents(agent)
+        return [id_.decode() for id_ in reversed(await _fleet.dead_ids(bus, agents, 10**9))]
+
+    async def has_session(self, agent: str, session: str) -> bool:
+        """Whether it has state, unfinished tasks or dead letters."""
+        return await _fleet.has_session(await self._client._bus_for(agent, session), agent, session)
+
     async def drop_dead(self, task_id: str) -> bool:
         """Deletes a dead letter, but not its result. `False` if the task is no dead letter."""
         bus, task = await self._client.task(task_id)._look()

@@ -26,9 +26,9 @@ class JsonValue(NamedTuple):
     source: str
 
 
-def read_values(file: BinaryIO, *, max_chars: int) -> Iterator[JsonValue]:
+def read_values(file: BinaryIO, *, max_chars: int, item: str = "task") -> Iterator[JsonValue]:
     """Values that follow each other, or the items of arrays that do. Raises `BadLine`."""
-    text = _Text(file)
+    text = _Text(file, item)
     array_line = 0
     while char := text.next_char():
         if char == ("]" if array_line else "["):
@@ -84,11 +84,14 @@ def _syntax_error(text: "_Text", error: json.JSONDecodeError) -> BadLine:
     breaks = text.buffer.count("\n", text.at, error.pos)
     rest = text.buffer[error.pos : error.pos + 30].partition("\n")[0]
     if not text.buffer[error.pos :].strip() or error.msg.startswith("Unterminated"):
-        return BadLine(text.line, "the file ends inside this task; is a quote or brace missing?")
+        return BadLine(
+            text.line, f"the file ends inside this {text.item}; is a quote or brace missing?"
+        )
     if error.msg.startswith("Invalid control"):
         cause = r"a string holds a raw line break or tab; close its quote, or write \n or \t"
     elif error.pos == text.at:
-        cause = 'a task starts with {, as in {"agent": "support", "text": "hello"}'
+        example = ', as in {"agent": "support", "text": "hello"}' if text.item == "task" else ""
+        cause = f"a {text.item} starts with {{{example}"
     elif re.search(r",\s*[]}]$|,$", text.buffer[max(text.at, error.pos - 200) : error.pos + 1]):
         cause = "a comma has no value after it; remove it"
     elif error.msg.startswith("Invalid \\"):
@@ -104,7 +107,8 @@ def _syntax_error(text: "_Text", error: json.JSONDecodeError) -> BadLine:
 class _Text:
     """A window on the decoded file, with every line ending as "\\n". `at` is on line `line`."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, item: str) -> None:
+        self.item = item  # what errors call a value
         self._file = file
         head = file.read(4)
         self._encoding = json.detect_encoding(head)

@@ -8,7 +8,18 @@ from typing import Annotated
 
 import typer
 
-from tidemill.cli import _decode, _exit, _local, _pool, _schema, _tasks, _worker
+from tidemill.cli import (
+    _dead,
+    _decode,
+    _exit,
+    _fleet,
+    _local,
+    _pool,
+    _schema,
+    _session,
+    _tasks,
+    _worker,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -28,7 +39,13 @@ app.command()(_tasks.result)
 app.command()(_tasks.watch)
 app.command()(_tasks.cancel)
 app.command()(_tasks.signal)
+app.command()(_fleet.status)
+app.command()(_fleet.pause)
+app.command()(_fleet.resume)
+app.command()(_fleet.doctor)
 app.command()(_decode.decode)
+app.add_typer(_session.session, name="session")
+app.add_typer(_dead.dead, name="dead")
 app.add_typer(_schema.verbs, name="schema")
 app.add_typer(_pool.pool, name="pool")
 

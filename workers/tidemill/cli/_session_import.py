@@ -1,0 +1,186 @@
+"""`tidemill session import`: checks every file, keeps the sessions on disk, then stores them."""
+
+import asyncio
+import contextlib
+import re
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NamedTuple
+
+import msgpack
+
+from tidemill.bus import _transfer
+from tidemill.bus._bus import Bus
+from tidemill.bus._connection import ambient_settings
+from tidemill.bus._transfer import SessionCopy
+from tidemill.cli import _saved_state
+from tidemill.cli._json_stream import BadLine, read_values
+from tidemill.cli._loader import describe_failure, load_app
+from tidemill.cli._session_file import MARK, read_exported
+from tidemill.cli._task_file import unknown_agent
+from tidemill.cli._terminal import note, show, show_json
+from tidemill.client import Client
+from tidemill.client._new_task import check_name
+from tidemill.errors import ConfigError, LimitExceeded, TidemillError
+from tidemill.settings import Limits
+from tidemill.worker import App
+
+_BATCH_SESSIONS, _BATCH_BYTES = 200, 4 * 1024 * 1024
+_LONGEST_SESSION = 2**31
+# The name that JSONSession gives the file of a session whose id is no safe file name.
+_HASHED_NAME = re.compile(r"_[a-z0-9-]*\.[0-9a-f]{64}")
+
+
+class ImportOptions(NamedTuple):
+    overwrite: bool
+    agent: str | None
+    session: str | None
+    app_path: str | None
+    module: str | None
+    as_json: bool
+
+
+async def import_sessions(client: Client, paths: Sequence[str], options: ImportOptions) -> None:
+    bus = await client._bus()
+    ambient_settings.set(bus.settings)
+    outcomes: Counter[str] = Counter()
+    with tempfile.TemporaryFile() as checked:
+        with contextlib.redirect_stdout(sys.stderr):  # whatever the app prints
+            await _check_files(paths, options, bus.limits, checked)
+        checked.seek(0)
+        for batch in _batches(checked):
+            outcomes.update(await _store(bus, batch, options))
+    if not options.as_json:
+        show(f"{outcomes['imported']:,} imported, {outcomes['same']:,} already there")
+    if not outcomes:
+        note("the input holds no sessions")
+    if skipped := outcomes["skipped"]:
+        raise TidemillError(
+            f"{skipped:,} session(s) have other state here, and were left alone; --json names "
+            "them, and --overwrite replaces them"
+        )
+
+
+async def _store(bus: Bus, batch: list[SessionCopy], options: ImportOptions) -> list[str]:
+    writes = (_transfer.write_session(bus, copy, overwrite=options.overwrite) for copy in batch)
+    outcomes: list[str] = list(await asyncio.gather(*writes))
+    if options.as_json:
+        for copy, outcome in zip(batch, outcomes, strict=True):
+            show_json({"agent": copy.agent, "session": copy.session, "outcome": outcome})
+    return outcomes
+
+
+def _batches(checked: IO[bytes]) -> Iterator[list[SessionCopy]]:
+    unpacker = msgpack.Unpacker(checked, max_buffer_size=0)
+    batch, start = [], 0
+    for fields in unpacker:
+        batch.append(SessionCopy(*fields))
+        if len(batch) == _BATCH_SESSIONS or unpacker.tell() - start > _BATCH_BYTES:
+            yield batch
+            batch, start = [], unpacker.tell()
+    yield batch
+
+
+async def _check_files(
+    paths: Sequence[str], options: ImportOptions, limits: Limits, checked: IO[bytes]
+) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        app = None if options.app_path is None else load_app(options.app_path)
+        try:
+            resources = app and await stack.enter_async_context(app._open_lifespan())
+        except Exception as error:
+            raise ConfigError(f"starting the app {describe_failure(error)}") from None
+        reader = _Reader(options, limits, app, resources)
+        for path in paths:
+            try:
+                async for copy in reader.read(path):
+                    checked.write(msgpack.packb(copy))
+            except BadLine as error:
+                name = "standard input" if path == "-" else path
+                raise ConfigError(f"{name}, {error} (nothing was imported)") from None
+
+
+class _Reader:
+    def __init__(
+        self, options: ImportOptions, limits: Limits, app: App | None, resources: Any
+    ) -> None:
+        self._options = options
+        self._limits = limits
+        self._app = app
+        self._resources = resources
+        self._seen: set[int] = set()  # hashes, since there may be millions
+        self._left_out: set[str] = set()
+
+    async def read(self, path: str) -> AsyncIterator[SessionCopy]:
+        with _open(path) as file:
+            for found in read_values(file, max_chars=_LONGEST_SESSION, item="session"):
+                try:
+                    copy = await self._copy(found.value, path)
+                    self._check(copy)
+                except TidemillError as error:
+                    raise BadLine(found.line, str(error)) from None
+                yield copy
+
+    async def _copy(self, fields: Any, path: str) -> SessionCopy:
+        options = self._options
+        if not isinstance(fields, dict):
+            raise ConfigError("a session is a JSON object; give what `session export` wrote")
+        if MARK in fields:
+            copy = read_exported(fields)
+            return copy._replace(
+                agent=options.agent or copy.agent, session=options.session or copy.session
+            )
+
+        specs = self._app._agents if self._app else {}
+        agent = options.agent or (next(iter(specs)) if len(specs) == 1 else "")
+        module, state = _saved_state.agent_state(fields, agent, options.module)
+        if not agent:
+            raise ConfigError("JSONSession's file does not name its agent; give --agent")
+        session = options.session or Path(path).stem
+        if not options.session and (path == "-" or _HASHED_NAME.fullmatch(session)):
+            raise ConfigError("the file's name does not tell the session's id; give --session")
+        for name in sorted(fields.keys() - {module} - self._left_out) if module else ():
+            self._left_out.add(name)
+            note(f"warning: {name!r} was saved beside the agent {module!r}, and is not imported")
+        if not specs:
+            return SessionCopy(agent, session, *_saved_state.without_agent(state))
+        if agent not in specs:
+            raise ConfigError(unknown_agent(agent, specs))
+        try:
+            built = await specs[agent].build(self._resources)
+        except Exception as error:
+            raise ConfigError(f"building agent {agent!r} {describe_failure(error)}") from None
+        return SessionCopy(agent, session, *_saved_state.through_agent(built, state))
+
+    def _check(self, copy: SessionCopy) -> None:
+        limits = self._limits
+        check_name(copy.agent, "the agent name", limits)
+        check_name(copy.session, "the session id", limits)
+        if (identity := hash((copy.agent, copy.session))) in self._seen:
+            raise ConfigError(
+                f"session {copy.session!r} of agent {copy.agent!r} comes a second time; keep one, "
+                "and give --session only for a single session"
+            )
+        self._seen.add(identity)
+        sizes = {name: len(payload) for name, payload in copy.values.items()}
+        sizes |= {name: sum(map(len, entries)) for name, entries in copy.logs.items()}
+        for name, size in sizes.items():
+            check_name(name, "an attribute's name", limits)
+            if size > limits.max_state_bytes:
+                raise LimitExceeded(
+                    f"the attribute {name!r} is {size:,} bytes, and the limit is "
+                    f"{limits.max_state_bytes:,}; raise TIDEMILL_MAX_STATE_BYTES"
+                )
+
+
+def _open(path: str) -> contextlib.AbstractContextManager[BinaryIO]:
+    if path == "-":
+        return contextlib.nullcontext(sys.stdin.buffer)
+    try:
+        return open(path, "rb")
+    except OSError as error:
+        fix = f"give the files in it, as {path}/*.json" if Path(path).is_dir() else "check the path"
+        raise ConfigError(f"cannot read {path}: {error.strerror}; {fix}") from None
