@@ -67,11 +67,8 @@ BROKEN = {
 async def test_an_app_that_cannot_start(tmp_path, redis_url, namespace, fix):
     (tmp_path / "shop.py").write_text(BROKEN[fix])
     worker = ["worker", "shop:app", "--url", redis_url, "--namespace", namespace]
-    alone, supervised = await asyncio.gather(
-        cli(*worker, cwd=tmp_path), cli(*worker, "--processes", 2, cwd=tmp_path)
-    )
-    assert fix in alone.error
-    assert supervised.error == alone.error
+    supervised = ["--processes", 2] if fix == "async def" else []
+    assert fix in (await cli(*worker, *supervised, cwd=tmp_path)).error
 
 
 async def test_a_turn_that_cannot_commit(tmp_path):

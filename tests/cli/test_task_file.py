@@ -60,6 +60,7 @@ BAD = {
     "{'agent': 'desk'}": "column 2: expecting property name enclosed in double quotes",
     '{"agent": "desk", "text": "C:\\dir"}': "backslash",
     '{"agent": "desk", }': "a comma has no value after it",
+    '[{"agent": "desk"}, {"text": "hi"}]': "task 2 on it: the field 'agent' is missing",
     "agent,text": "a task starts with {",
     "[" + GOOD: "never closed",
     '"hello"': "not a string",

@@ -17,6 +17,7 @@ from tidemill.settings import Limits
 
 BATCH_TASKS = 250
 _BATCH_CHARS = 1024 * 1024
+_COUNT_EVERY = 10_000
 # JSON may spell one stored byte as a six-character escape.
 _CHARS_PER_BYTE = 6
 
@@ -51,8 +52,7 @@ class TaskFile:
         try:
             with _open(path) as file:
                 max_chars = self._limits.max_task_bytes * _CHARS_PER_BYTE + 4096
-                for found in read_values(file, max_chars=max_chars):
-                    self._add(found)
+                self._add_all(read_values(file, max_chars=max_chars))
         except BadLine as error:
             self.close()
             raise ConfigError(f"{self.name}, {error} (nothing was enqueued)") from None
@@ -96,14 +96,30 @@ class TaskFile:
         query = "SELECT outcome FROM outcomes WHERE number = ?"
         return str(self._store.execute(query, [entry.repeats]).fetchone()[0])
 
-    def _add(self, found: JsonValue) -> None:
+    def _add_all(self, values: Iterator[JsonValue]) -> None:
+        line = place_on_line = 0
+        counter = ""
         try:
-            task = task_from_json(found.value)
-            prepared = prepare(task, self._limits)
-        except (TidemillError, TypeError) as error:
-            raise BadLine(found.line, str(error)) from None
+            for found in values:
+                place_on_line = place_on_line + 1 if found.line == line else 1
+                line = found.line
+                try:
+                    self._add(found)
+                except (TidemillError, TypeError) as error:
+                    which = f"task {place_on_line:,} on it: " if place_on_line > 1 else ""
+                    raise BadLine(line, f"{which}{error}") from None
+                if self.count % _COUNT_EVERY == 0 and sys.stderr.isatty():
+                    counter = f"checked {self.count:,} tasks"
+                    print(counter, end="\r", file=sys.stderr, flush=True)
+        finally:
+            if counter:
+                print(" " * len(counter), end="\r", file=sys.stderr, flush=True)
+
+    def _add(self, found: JsonValue) -> None:
+        task = task_from_json(found.value)
+        prepared = prepare(task, self._limits)
         if self._agents is not None and task.agent not in self._agents:
-            raise BadLine(found.line, unknown_agent(task.agent, self._agents))
+            raise ConfigError(unknown_agent(task.agent, self._agents))
         self.count += 1
         repeats = None
         if task.key is not None:
@@ -118,10 +134,9 @@ class TaskFile:
         query = "SELECT digest, number, line FROM keys WHERE id = ?"
         first_digest, number, first_line = self._store.execute(query, [task_id]).fetchone()
         if first_digest != digest:
-            raise BadLine(
-                line,
+            raise ConfigError(
                 f"key {key!r} is used on line {first_line} with another message or context; "
-                "use a new key",
+                "use a new key"
             )
         self._store.execute("INSERT OR IGNORE INTO outcomes VALUES (?, NULL)", [number])
         return int(number)
