@@ -144,6 +144,16 @@ class Bus:
         )
 
     async def pipeline(self, tag: bytes, *commands: Command, block: float = 0) -> list[Any]:
+        call, replies = object(), None
+        try:
+            replies = await self._until_answered(call, tag, commands, block)
+        finally:
+            self.outage.ended(call, answered=replies is not None)
+        return replies
+
+    async def _until_answered(
+        self, call: object, tag: bytes, commands: Sequence[Command], block: float
+    ) -> list[Any]:
         failures, give_up = 0, math.inf
         while not self.closed:
             try:
@@ -158,7 +168,7 @@ class Bus:
                 give_up = min(give_up, time.monotonic() + self._patience)
                 if not self.shards or (failures > 1 and time.monotonic() >= give_up):
                     raise self._unavailable(error) from None
-                self.outage.failed(tag, failures, error)
+                self.outage.failed(call, tag, failures, error)
                 await back_off(failures)
             except ServerError as error:
                 if error.code == "OOM":
@@ -168,7 +178,6 @@ class Bus:
                     ) from None
                 raise
             else:
-                self.outage.answered(tag)
                 return replies
         raise RedisUnavailable("the connection has been closed; open a new client")
 

@@ -22,22 +22,30 @@ class Outage:
     def __init__(self, server: str, *, quiet: bool) -> None:
         self._server = server
         self._quiet = quiet
-        self._failing: set[bytes] = set()
+        self._failing: set[object] = set()  # the calls that are being sent again
         self._logged = False
-        self.last_failure = float("-inf")
+        self._last_failures: dict[bytes, float] = {}
 
-    def failed(self, tag: bytes, failures: int, error: Exception) -> None:
-        self._failing.add(tag)
+    @property
+    def ongoing(self) -> bool:
+        return self._logged
+
+    def calm_for(self, tag: bytes) -> float:
+        """The seconds since the shard was last unavailable."""
+        return time.monotonic() - self._last_failures.get(tag, float("-inf"))
+
+    def failed(self, call: object, tag: bytes, failures: int, error: Exception) -> None:
+        self._failing.add(call)
         if failures < 2:
             return
-        self.last_failure = time.monotonic()
+        self._last_failures[tag] = time.monotonic()
         if not self._logged and not self._quiet:
             self._logged = True
             log.warning("Redis at %s is unavailable (%s); trying again", self._server, error)
 
-    def answered(self, tag: bytes) -> None:
-        if self._failing:
-            self._failing.discard(tag)
-            if self._logged and not self._failing:
-                self._logged = False
-                log.info("Redis at %s is back", self._server)
+    def ended(self, call: object, *, answered: bool) -> None:
+        """One answer does not end an outage: a server may serve reads and refuse writes."""
+        self._failing.discard(call)
+        if answered and self._logged and not self._failing:
+            self._logged = False
+            log.info("Redis at %s is back", self._server)

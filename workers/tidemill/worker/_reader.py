@@ -33,7 +33,7 @@ class Reader:
         self._backlogged = not self._only_stream
 
     async def run(self) -> None:
-        dispatcher, failures, tag = self._dispatcher, 0, self._lanes[0].tag
+        dispatcher, failures = self._dispatcher, 0
         while True:
             room = min(dispatcher.room(self._capped), 500)
             lanes = [lane for lane in self._lanes if lane not in dispatcher.paused]
@@ -46,9 +46,8 @@ class Reader:
                 failures = 0
             except (Interrupted, TidemillError) as error:
                 failures += 1
-                if isinstance(error, Interrupted):
-                    self._bus.outage.failed(tag, failures, error)
-                elif failures == 3:
+                # In an outage, `reconcile` waits and has it logged.
+                if failures == 6:
                     log.error("cannot read tasks, and keeps trying: %s", error)
                 await back_off(failures)
                 if isinstance(error, ServerError):  # most likely its group is gone

@@ -79,8 +79,7 @@ class Sweeper:
 
     async def _take_over(self, expired: list[tuple[Claim, int]]) -> None:
         dispatcher = self._dispatcher
-        calm_for = time.monotonic() - self.lane.bus.outage.last_failure
-        if calm_for < _RECONNECT_TIME:
+        if self.lane.bus.outage.calm_for(self.lane.tag) < _RECONNECT_TIME:
             return
         expired = [(claim, lease) for claim, lease in expired if not dispatcher.holds(claim)]
         replies = await asyncio.gather(*(c.take_over(lease_ms=lease) for c, lease in expired))
