@@ -12,7 +12,15 @@ from tidemill.bus._lane import Lane
 from tidemill.bus._network import NetworkTransport
 from tidemill.bus._outage import Outage, back_off
 from tidemill.bus._scripts import load_script
-from tidemill.bus._transport import Command, Denied, Interrupted, ServerError, Transport, Word
+from tidemill.bus._transport import (
+    Command,
+    Denied,
+    Interrupted,
+    NotReady,
+    ServerError,
+    Transport,
+    Word,
+)
 from tidemill.bus._url import parse_address
 from tidemill.errors import ConfigError, QueueFull, RedisUnavailable
 from tidemill.settings._options import BusSettings, Limits
@@ -159,14 +167,17 @@ class Bus:
             try:
                 replies = await self.transport.execute(tag, *commands, block=block)
                 if commands[-1][0] == "WAIT" and replies[-1] < self._replicas:
-                    raise Interrupted(
+                    raise NotReady(
                         f"{replies[-1]} replica(s) confirmed a write, and min_replicas is "
                         f"{self._replicas}"
                     )
             except Interrupted as error:
                 failures += 1
-                give_up = min(give_up, time.monotonic() + self._patience)
-                if not self.shards or (failures > 1 and time.monotonic() >= give_up):
+                patience = self._patience if self.shards else self.settings.outage_timeout
+                give_up = min(give_up, time.monotonic() + patience)
+                # No answer to the very first call most likely means a wrong URL.
+                never_reached = not self.shards and not isinstance(error, NotReady)
+                if never_reached or (failures > 1 and time.monotonic() >= give_up):
                     raise self._unavailable(error) from None
                 self.outage.failed(call, tag, failures, error)
                 await back_off(failures)
@@ -187,6 +198,11 @@ class Bus:
             return ConfigError(
                 f"Redis at {shown} refused the login: {error}; put them in the URL, as "
                 "redis://USER:PASSWORD@host:port"
+            )
+        if isinstance(error, NotReady):
+            return RedisUnavailable(
+                f"Redis at {shown} is not ready ({str(error).rstrip('.')}); check the server and "
+                "its replicas, then try again"
             )
         return RedisUnavailable(
             f"cannot reach Redis at {shown} ({str(error).rstrip('.')}); start it, or set the "

@@ -14,7 +14,7 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection, Connection
 
 from tidemill.bus._topology import Topology
-from tidemill.bus._transport import Command, Denied, Interrupted, ServerError
+from tidemill.bus._transport import Command, Denied, Interrupted, NotReady, ServerError
 from tidemill.bus._url import Address, Node
 from tidemill.errors import ConfigError
 
@@ -131,6 +131,8 @@ class NetworkTransport:
     def _translate(self, error: BaseException) -> Exception:
         if isinstance(error, exceptions.AuthenticationError):
             return Denied("the user name or password is wrong or missing")
+        if isinstance(error, exceptions.BusyLoadingError):
+            return NotReady(str(error))
         if not isinstance(error, exceptions.ResponseError):
             return Interrupted(str(error) or "no reply in time")
         text = str(error)
@@ -138,7 +140,7 @@ class NetworkTransport:
         if code in ("MOVED", "CROSSSLOT") and self._address.kind != "cluster":
             return ConfigError(f"{self._address.shown} is a Cluster node; use redis+cluster://")
         if code in _PASSING:
-            return Interrupted(f"{code} {text.removeprefix(code).strip()}")
+            return NotReady(f"{code} {text.removeprefix(code).partition(' script: ')[0].strip()}")
         return ServerError(code, text)
 
 

@@ -13,6 +13,10 @@ class Interrupted(Exception):
     """The call may or may not have run, and sending it again later may work."""
 
 
+class NotReady(Interrupted):
+    """The server is there, but cannot take the call yet: it is loading, or lacks replicas."""
+
+
 class Denied(Interrupted):
     """The server does not accept the login."""
 
