@@ -68,11 +68,11 @@ class Bus:
         self._tasks: set[asyncio.Task[Any]] = set()
         self.closed = False
 
-    async def open(self) -> None:
-        """Reads the namespace's format and shard count, and stores them if it is new."""
+    async def open(self) -> bool:
+        """Reads the namespace's format and shard count; if it is new, stores them and says so."""
         wanted = len(self.shards) or self.settings.shards
         default = _CLUSTER_SHARDS if self.address.kind == "cluster" else 1
-        version, shards = await self.run(
+        version, shards, made = await self.run(
             self.keys.tag, "open", [self.keys.meta], [FORMAT_VERSION, wanted or default]
         )
         namespace = self.settings.namespace
@@ -87,6 +87,7 @@ class Bus:
                 "leave TIDEMILL_SHARDS unset, or use a new namespace"
             )
         self.shards = [ShardKeys(namespace, shard) for shard in range(int(shards))]
+        return bool(made)
 
     async def close(self) -> None:
         self.closed = True

@@ -63,8 +63,12 @@ class Sweeper:
         found = await _ready.sweep(
             lane, announce=first, result_ttl=spec.result_ttl, session_ttl=spec.session_ttl
         )
-        if found.made_group and not first:
-            await lane.bus.open()  # the whole database may have been emptied
+        if found.made_group and not first and await lane.bus.open():
+            log.warning(
+                "Redis was emptied, or restarted without its data: the tasks and sessions of "
+                "namespace %r are gone, and it starts anew. To keep them, set appendonly yes",
+                lane.bus.settings.namespace,
+            )
         self._dispatcher.set_paused(lane, found.paused)
         if found.next_timer is not None:
             self.nudge(found.next_timer)

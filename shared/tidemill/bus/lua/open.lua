@@ -1,7 +1,10 @@
--- Stores a new namespace's format version and shard count, and returns the stored ones.
+-- Stores a new namespace's format version and shard count, and returns the stored ones
+-- and whether it is new.
 -- keys: meta   args: format, shards
-if redis.call('EXISTS', KEYS[1]) == 0 then
+local made = 1 - redis.call('EXISTS', KEYS[1])
+if made == 1 then
   redis.call('DEL', KEYS[1])
   redis.call('HSET', KEYS[1], 'format', ARGV[1], 'shards', ARGV[2])
 end
-return redis.call('HMGET', KEYS[1], 'format', 'shards')
+local format, shards = unpack(redis.call('HMGET', KEYS[1], 'format', 'shards'))
+return {format, shards, made}
