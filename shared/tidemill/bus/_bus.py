@@ -47,6 +47,7 @@ class Bus:
         name: str | None = None,
         tireless: bool = False,
         quiet: bool = False,
+        longest_timeout: float = math.inf,
     ) -> None:
         self.settings = settings
         self.limits = limits
@@ -61,7 +62,7 @@ class Bus:
 
             self.transport = EmbeddedTransport(self.address.name)
         else:
-            self.transport = NetworkTransport(self.address)
+            self.transport = NetworkTransport(self.address, longest_timeout)
         self._patience = math.inf if tireless else settings.outage_timeout
         self._replicas = 0 if self.address.kind == "memory" else settings.min_replicas
         self._lanes: dict[tuple[int, str], Lane] = {}

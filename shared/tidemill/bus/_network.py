@@ -5,6 +5,7 @@ call, and cannot keep a script and its WAIT on one connection of a Cluster.
 """
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,11 +36,11 @@ _FAILURES = (exceptions.RedisError, OSError)
 
 
 class NetworkTransport:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, longest_timeout: float = math.inf) -> None:
         self._address = address
         options = dict(address.options)
         self._class: type[AbstractConnection] = options.pop("connection_class", Connection)
-        self._timeout: float = options.pop("socket_timeout", 10)
+        self._timeout: float = min(options.pop("socket_timeout", 10), longest_timeout)
         self._sentinel_login = {
             name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
         }

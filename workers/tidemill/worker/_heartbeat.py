@@ -48,9 +48,18 @@ class Heartbeat:
 
     async def _beat(self) -> None:
         main = self._host.bus
-        bus = Bus(main.settings, main.limits, name=main.name, tireless=True, quiet=True)
-        bus.shards = main.shards
         lease = self._host.settings.lease
+        # A renewal on a connection that has gone silent is sent again while the lease still holds.
+        timeout = max(lease / 4, 0.5)
+        bus = Bus(
+            main.settings,
+            main.limits,
+            name=main.name,
+            tireless=True,
+            quiet=True,
+            longest_timeout=timeout,
+        )
+        bus.shards = main.shards
         tick = min(lease / 3, 1)
         calls: dict[Lane | None, asyncio.Task[None]] = {}
         renew_at = 0.0
