@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import os
 import threading
 import time
@@ -32,6 +33,8 @@ class Heartbeat:
         self._stopped = asyncio.Event()
         self._thread = threading.Thread(target=self._run, name="tidemill-heartbeat", daemon=True)
         self._answered = True
+        self._asked_at = 0.0
+        self._unanswered_looks = 0
         self._blocker: asyncio.Task[Any] | None = None
 
     def start(self) -> None:
@@ -104,7 +107,7 @@ class Heartbeat:
         now, loop = time.monotonic(), self._host.loop
         if self._answered:
             self._answered = False
-            self._blocker = None
+            self._asked_at, self._unanswered_looks = now, 0
             try:
                 loop.call_soon_threadsafe(setattr, self, "_answered", True)
             except RuntimeError:  # the loop was closed under the worker: let its leases run out
@@ -112,14 +115,24 @@ class Heartbeat:
             return
         # The same task at two looks tells a blocked loop from a busy or just resumed one.
         before, self._blocker = self._blocker, asyncio.current_task(loop)
-        if self._blocker is None or self._blocker is not before:
+        self._unanswered_looks += 1
+        if self._unanswered_looks < 2 or self._blocker is not before:
             return
-        turns = [turn for job in self._dispatcher.jobs.copy().values() if (turn := job.turn)]
-        # If the blocker is a task that an agent started, any of the turns may own it.
-        suspects = [turn for turn in turns if turn.task is self._blocker] or turns
-        if suspects and now > max(turn.deadline for turn in suspects) + _BLOCKED_SLACK:
-            suspects[0].job.log.critical(
+        jobs = list(self._dispatcher.jobs.copy().values())
+        # If the blocker is a task or a callback that an agent started, any turn may own it.
+        suspects = [
+            job for job in jobs if (turn := job.turn) and turn.task is self._blocker
+        ] or jobs
+        if suspects and now > max(map(self._deadline, suspects)) + _BLOCKED_SLACK:
+            suspects[0].log.critical(
                 "the event loop is blocked past the turn's timeout, so this process ends; run "
                 "blocking code with asyncio.to_thread"
             )
             os._exit(_EXIT_BLOCKED)
+
+    def _deadline(self, job: Job) -> float:
+        """A job whose clock is not running gets its timeout from when the loop stopped."""
+        turn = job.turn
+        if turn and turn.deadline < math.inf:
+            return turn.deadline
+        return self._asked_at + (job.spec.timeout or math.inf)
