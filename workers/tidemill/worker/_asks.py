@@ -9,7 +9,7 @@ from tidemill.bus import _sessions, _tasks
 from tidemill.bus._bus import Bus
 from tidemill.bus._records import NewTask
 from tidemill.client._info import reply_of, task_result
-from tidemill.errors import PermanentError
+from tidemill.errors import PermanentError, QueueFull
 from tidemill.models import Msg
 from tidemill.worker._outcomes import HandedBack
 
@@ -28,8 +28,12 @@ async def ask(turn: WorkerTurn, task: NewTask) -> Msg:
             f"session {task.session.decode()!r} of agent {task.agent!r} is waiting on this turn, "
             "so asking it would never end; use send(), or ask without a session"
         )
-    await turn.write(_tasks.submit(bus, task))
-    if not job.park():
+    try:
+        await turn.write(_tasks.submit(bus, task))
+        parked = job.park()
+    except QueueFull:  # Redis is at its maxmemory, which is no fault of this task
+        parked = False
+    if not parked:
         turn.end(HandedBack(delay=random.uniform(1, 5)))
         await turn.until_ended()
     try:
