@@ -121,9 +121,12 @@ class Bus:
         """Without `agent`, a lane for the scripts that need only the task's own keys."""
         return self.lane(shard_of(task_id), agent)
 
-    async def command(self, tag: bytes, *words: Word, block: float = 0) -> Any:
-        """Runs a command that is safe to repeat."""
-        return (await self.pipeline(tag, words, block=block))[0]
+    async def command(
+        self, tag: bytes, *words: Word, block: float = 0, durable: bool = False
+    ) -> Any:
+        """Runs a command that is safe to repeat. What a `durable` one reads is on the replicas."""
+        after = self._replication(tag) if durable and self._replicas else ()
+        return (await self.pipeline(tag, words, *after, block=block))[0]
 
     async def run(
         self,

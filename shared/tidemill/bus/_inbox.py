@@ -24,6 +24,8 @@ async def read(bus: Bus, shard: int) -> list[tuple[bytes, dict[bytes, bytes]]]:
         keys.tag,
         *("XREAD", "COUNT", 200, "BLOCK", BLOCK_SECONDS * 1000, "STREAMS", keys.inbox, "0-0"),
         block=BLOCK_SECONDS,
+        # Else a send could reach another shard, and a failover then undo its commit.
+        durable=len(bus.shards) > 1,
     )
     entries = streams[0][1] if streams else ()
     return [(entry, dict(zip(flat[::2], flat[1::2], strict=True))) for entry, flat in entries]

@@ -21,6 +21,7 @@ _BATCH_ITEMS = 500
 _BATCH_BYTES = 1024 * 1024
 _DURABLE = frozenset(
     {"submit", "forward", "commit", "record", "cancel", "signal", "retry", "write_session"}
+    | {"fail", "evict", "erase"}
 )
 
 
