@@ -52,6 +52,7 @@ class NetworkTransport:
         )
 
     async def execute(self, tag: bytes, *commands: Command, block: float = 0) -> list[Any]:
+        self._topology.keep_fresh()
         node = self._topology.known.get(tag) or await self._topology.locate(tag)
         if block:
             return await self._execute(node, commands, self._timeout + block)
@@ -81,14 +82,15 @@ class NetworkTransport:
         on_ready: Callable[[], None],
         on_message: Callable[[bytes], None],
     ) -> None:
-        connection = self._connection(await self._topology.locate(channels[0]))
+        node = await self._topology.locate(channels[0])
+        connection = self._connection(node)
         try:
             await _exchange(connection, [("SUBSCRIBE", name) for name in channels], self._timeout)
             on_ready()
             pinged = False
             while True:
                 reply: Any = await connection.read_response(timeout=self._timeout)
-                if reply is None and pinged:
+                if (reply is None and pinged) or self._topology.deposed(node):
                     raise TimeoutError
                 if pinged := reply is None:
                     await connection.send_command("PING")
@@ -101,6 +103,7 @@ class NetworkTransport:
             await connection.disconnect(nowait=True)
 
     async def close(self) -> None:
+        await self._topology.close()
         for node in list(self._idle):
             await self._drop_idle(node)
 

@@ -1,6 +1,8 @@
 """Finds the primary that holds a hash tag: on one Redis, behind Sentinel, or in a Cluster."""
 
 import asyncio
+import contextlib
+import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -12,6 +14,8 @@ from tidemill.errors import ConfigError
 
 Ask = Callable[[Node, Command], Awaitable[Any]]
 
+_SENTINEL_RECHECK = 1.0
+
 
 class Topology:
     def __init__(self, address: Address, ask: Ask) -> None:
@@ -21,6 +25,8 @@ class Topology:
         self._ranges: list[tuple[int, int, Node]] = []
         self._discovering = asyncio.Lock()
         self.known: dict[bytes, Node] = {}
+        self._recheck: asyncio.Task[None] | None = None
+        self._recheck_at = time.monotonic() + _SENTINEL_RECHECK
 
     async def locate(self, tag: bytes) -> Node:
         async with self._discovering:
@@ -36,8 +42,30 @@ class Topology:
 
     def forget(self) -> None:
         """Has the next call look again, after a sign of failover or migration."""
+        if self._ranges and self._address.kind == "sentinel":
+            self._sources.append(self._sources.pop(0))  # this one's view may be the stale one
         self._ranges = []
         self.known.clear()
+
+    def keep_fresh(self) -> None:
+        """Asks Sentinel again now and then: a deposed primary takes writes, and then loses them."""
+        due = self._address.kind == "sentinel" and time.monotonic() >= self._recheck_at
+        if due and (self._recheck is None or self._recheck.done()):
+            self._recheck_at = time.monotonic() + _SENTINEL_RECHECK
+            self._recheck = asyncio.create_task(self._look_again())
+
+    def deposed(self, node: Node) -> bool:
+        return bool(self._ranges) and all(node != primary for _, _, primary in self._ranges)
+
+    async def close(self) -> None:
+        if self._recheck:
+            self._recheck.cancel()
+            await asyncio.wait([self._recheck])
+
+    async def _look_again(self) -> None:
+        with contextlib.suppress(Interrupted, ConfigError):  # the primary may outlive its Sentinels
+            self._ranges = await self._discover()
+            self.known.clear()
 
     async def _discover(self) -> list[tuple[int, int, Node]]:
         if self._address.kind == "single":
