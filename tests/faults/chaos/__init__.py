@@ -1,0 +1,1 @@
+"""A seeded run of tasks through worker processes under faults, and the checker of its history."""

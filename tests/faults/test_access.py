@@ -1,0 +1,135 @@
+"""TLS, ACL users, Unix sockets, wrong passwords, and a namespace of a newer format."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+from tests.support.agents import texts
+from tests.support.command import cli
+from tests.support.processes import ROOT
+from tests.support.servers import RedisServer, free_port
+from tests.support.waiting import until, until_status
+from tidemill.client import Client
+from tidemill.errors import ConfigError, RedisUnavailable
+from tidemill.worker import Worker
+
+SECRET = "hunter2-xyzzy"
+
+
+def documented_rule():
+    page = (ROOT / "docs/guarantees.md").read_text()
+    return re.search(r"^ACL SETUSER (.+?)\n```", page, re.M | re.S)[1].split()
+
+
+async def converse(app, url, stage, namespace="tidemill"):
+    async with Worker(app, url, namespace=namespace), Client(url, namespace=namespace) as client:
+        stage.note("go")
+        streamed = await client.submit("bot", "stream", session="s", context=stage.context)
+        assert [event async for event in streamed.events()][-1].result.status == "done"
+        waiting = await client.submit("bot", "approve", session="s", context=stage.context)
+        await until_status(waiting, "waiting")
+        await waiting.signal("approval", "granted")
+        assert await (await client.submit("bot", "never", session="s", delay=60)).cancel()
+        await client.ask("bot", "send other", session="s", delay=0.01, timeout=20)
+        await client.ask("bot", "ask other", session="s", timeout=20)
+        await until(lambda: texts(client, "other"))
+        failed = await client.submit("hasty", "exit", session="s", context=stage.context)
+        await failed.result(20)
+        await failed.retry()
+        await failed.result(20)
+        assert len(await client.dead_letters("hasty")) == 1
+        assert await client.sessions("bot") == ["other", "s"]
+        await client.forget("bot", session="s")
+        assert await client.state("bot", session="s") is None
+
+
+async def test_the_documented_acl_rule_is_enough(app, server, stage, caplog):
+    user, *rule = documented_rule()
+    server.command("ACL", "SETUSER", user, *rule, ">p@ss/word")
+    await converse(app, server.url.replace("//", f"//{user}:p%40ss%2Fword@"), stage)
+    assert server.command("ACL", "LOG") == []
+    assert "polling" not in caplog.text
+
+
+def test_the_documented_acl_rule_covers_every_script():
+    allowed = {word[1:].partition("|")[0] for word in documented_rule() if word[0] == "+"}
+    for script in (ROOT / "shared/tidemill/bus/lua").rglob("*.lua"):
+        used = re.findall(r"call(?:_with_all)?\(\s*'([A-Z]+)'", script.read_text())
+        assert {command.lower() for command in used} - allowed == set(), script.name
+
+
+async def test_a_user_without_channels_is_told_so_and_still_served(app, server, caplog):
+    user, *rule = documented_rule()
+    server.command("ACL", "SETUSER", user, *rule, ">secret", "resetchannels")
+    url = server.url.replace("//", f"//{user}:secret@")
+    async with Worker(app, url), Client(url) as client:
+        assert (await client.ask("bot", "hello", timeout=20)).text == "#1"
+    assert "Give the Redis user '&tidemill:*'" in caplog.text
+
+
+async def test_tls_with_a_client_certificate(app, stage, tmp_path):
+    if shutil.which("openssl") is None:
+        pytest.skip("openssl is not on PATH; it makes this test's certificate")
+    key, cert, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
+    names = "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"
+    subprocess.run([*request.split(), *names, "-keyout", key, "-out", cert], check=True)
+    files = "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert
+    with RedisServer(tmp_path / "redis", "--tls-port", port, *files):
+        url = f"rediss://127.0.0.1:{port}?ssl_certfile={cert}&ssl_keyfile={key}"
+        await converse(app, f"{url}&ssl_ca_certs={cert}", stage)
+        with pytest.raises(RedisUnavailable, match="certificate verify failed"):
+            await Client(url).submit("bot", "to a server that nobody vouches for")
+
+
+async def test_a_unix_socket_with_a_password_and_a_database(app, stage, tmp_path):
+    with (
+        tempfile.TemporaryDirectory() as short,  # a socket's path has about 100 bytes
+        RedisServer(tmp_path / "redis", "--unixsocket", f"{short}/s", password=SECRET) as server,
+    ):
+        await converse(app, f"unix://:{SECRET}@{short}/s?db=2", stage)
+        assert list(server.command("INFO", "keyspace")) == ["db2"]
+
+
+@pytest.mark.parametrize("server_password", ["another", None])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "redis://:{secret}@{node}",
+        "redis://nobody:{secret}@{node}",
+        "redis://{node}?password={secret}",
+        "redis+cluster://:{secret}@{node}",
+        "redis+sentinel://{node}/mill?sentinel_password={secret}",
+    ],
+)
+async def test_a_wrong_password_is_named_and_never_shown(
+    app, tmp_path, caplog, form, server_password
+):
+    with RedisServer(tmp_path, password=server_password) as server:
+        url = form.format(secret=SECRET, node=f"127.0.0.1:{server.port}")
+        for connect in (Client(url).__aenter__, Worker(app, url).run):
+            with pytest.raises(ConfigError, match="refused the login") as refusal:
+                await connect()
+            assert SECRET not in str(refusal.getrepr(style="native")) + caplog.text
+
+
+async def test_the_command_never_prints_a_wrong_password(tmp_path):
+    with RedisServer(tmp_path, password="another") as server:
+        url = server.url.replace("//", f"//:{SECRET}@")
+        ran = await cli("worker", "tests.support.fault_app:app", "--url", url)
+    assert "refused the login" in ran.error
+    assert SECRET not in ran.out + ran.err
+
+
+async def test_a_newer_format_is_refused_and_left_alone(app, server, url, namespace):
+    server.command("HSET", f"{{{namespace}:0}}:meta", "format", 99, "shards", 1)
+    for use in (
+        lambda: Client(url, namespace=namespace).submit("bot", "hello"),
+        Worker(app, url, namespace=namespace).run,
+    ):
+        with pytest.raises(ConfigError, match=r"format version 99.*upgrade Tidemill"):
+            await use()
+    assert server.command("DBSIZE") == 1

@@ -1,0 +1,69 @@
+"""A full Redis, a flooded session, and what is left after many tasks."""
+
+import asyncio
+
+import pytest
+
+from tests.support.agents import host, texts
+from tests.support.leftovers import measure_leftovers
+from tests.support.waiting import until
+from tidemill.errors import QueueFull
+from tidemill.models import Task
+from tidemill.worker import App
+
+
+def leave_room(server, size):
+    server.command(
+        "CONFIG SET", "maxmemory", server.command("INFO", "memory")["used_memory"] + size
+    )
+
+
+async def test_a_full_redis_refuses_submits_and_drains(server, client, start_worker):
+    app = App()
+
+    @host(app)
+    async def digest(self, msg):
+        self.history.clear()
+        return "ok"
+
+    leave_room(server, 8_000_000)
+    handles = []
+    with pytest.raises(QueueFull, match="maxmemory"):
+        for n in range(1000):
+            handles.append(await client.submit("bot", "x" * 50_000, session=f"s{n % 10}"))
+    leave_room(server, -1_000_000)
+    await start_worker(app)
+    assert {result.status async for result in client.as_completed(handles, timeout=30)} == {"done"}
+    assert (await client.ask("bot", "again", timeout=20)).text == "ok"
+
+
+async def test_sends_and_asks_wait_for_room_and_use_no_attempt(server, client, start_worker):
+    sender = await client.submit("bot", "send told", session="s")
+    asker = await client.submit("hasty", "ask asked", session="s")
+    server.command("CONFIG SET", "maxmemory", 1)
+    await start_worker()
+    assert (await sender.result(20)).status == "done"
+
+    async def set_back():
+        return await asker.status() in ("scheduled", "failed")
+
+    await until(set_back)
+    server.command("CONFIG SET", "maxmemory", 0)
+    assert (await asker.result(20)).status == "done"
+    assert await until(lambda: texts(client, "told")) == ["from s"]
+
+
+async def test_a_session_with_ten_thousand_tasks_holds_up_no_other(client, start_worker):
+    flood = await client.submit_many(Task("bot", "nap", session="flood") for _ in range(10_000))
+    await start_worker(concurrency=2)
+    async with asyncio.timeout(30):
+        for turn in range(1, 21):
+            assert (await client.ask("bot", "hi", session="calm")).text == f"#{turn}"
+    assert await flood[2000].status() == "queued"
+
+
+async def test_expired_tasks_leave_no_key_and_no_memory_behind(tmp_path):
+    first, *_, last = await measure_leftovers(tmp_path, rounds=3, tasks=1500)
+    assert last.keys == first.keys
+    assert last.redis_bytes - first.redis_bytes < 300_000
+    assert last.worker_objects - first.worker_objects < 1000

@@ -1,0 +1,323 @@
+"""Drives the scripts in any order, each call sent twice, against a plain Python model."""
+
+import asyncio
+import os
+import uuid
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+from hypothesis import HealthCheck, settings, stateful
+from hypothesis import strategies as st
+from hypothesis.stateful import invariant, precondition, rule
+
+from tidemill.bus import _inbox, _ready, _sessions, _tasks
+from tidemill.bus._bus import Bus
+from tidemill.bus._ids import new_token
+from tidemill.bus._turns import Claim, Wait, Writes
+from tidemill.client._new_task import new_task
+from tidemill.settings._options import BusSettings, Limits
+from tidemill.worker._inbox_entries import delivery
+
+LIMITS = Limits(max_crashes=3)
+ENDED = ("done", "failed", "cancelled")
+SESSIONS = st.sampled_from(["a", "a", "b", None])
+PICK = st.integers(0, 11)
+
+
+class Stutterer(Bus):
+    """Sends each script twice. Its caller gets the second reply, as after a lost one."""
+
+    async def run(self, *call, **options):
+        await super().run(*call, **options)
+        return await super().run(*call, **options)
+
+
+@dataclass(eq=False)
+class Job:
+    id: bytes
+    session: str | None
+    text: str
+    status: str
+    turn: Claim | None = None
+    cancel: bool = False
+    crashes: int = 0
+    signals: int = 0
+    steps: dict = field(default_factory=dict)
+
+
+class Scripts(stateful.RuleBasedStateMachine):
+    def __init__(self, server, runner):
+        super().__init__()
+        self.run = lambda call: runner.run(_awaited(call))
+        self.redis = server.connect()
+        options = BusSettings(url=server.url, namespace=uuid.uuid4().hex)
+        self.buses = [Stutterer(options, LIMITS, name=f"{name}/15000") for name in "xy"]
+        for bus in self.buses:
+            self.run(bus.open)
+        self.bus, self.lanes = self.buses[0], [bus.lane(0, "bot") for bus in self.buses]
+        self.keys, self.shard = self.lanes[0].keys, self.bus.shards[0]
+        self.run(
+            lambda: _ready.sweep(self.lanes[0], announce=True, result_ttl=99, session_ttl=None)
+        )
+        self.jobs, self.results, self.outbox = {}, Counter(), []
+        self.mailboxes, self.logs = defaultdict(list), defaultdict(list)
+        self.turns = []  # (job, claim, loaded version) of every turn begun, stale ones too
+
+    def teardown(self):
+        for bus in self.buses:
+            self.run(bus.close)
+        self.redis.close()
+
+    # The model's own transitions.
+
+    def enter(self, job):
+        job.status = "queued"
+        if job.session:
+            self.mailboxes[job.session].append(job)
+
+    def leave(self, job, status):
+        job.status, job.turn = status, None
+        if status in ENDED:
+            self.results[job.id] += 1
+            job.cancel = False
+            if job in self.mailboxes[job.session]:
+                self.mailboxes[job.session].remove(job)
+
+    def may_begin(self, job):
+        return job.status == "queued" and (not job.session or self.mailboxes[job.session][0] is job)
+
+    def having(self, *statuses):
+        return [job for job in self.jobs.values() if not statuses or job.status in statuses]
+
+    def steer(self, call, job, **options):
+        task = self.run(lambda: _tasks.look(self.bus, job.id))
+        return self.run(lambda: call(self.bus, job.id, task, **options))
+
+    # Producers.
+
+    @rule(
+        session=SESSIONS,
+        key=st.sampled_from([None, None, "k"]),
+        text=st.sampled_from("pq"),
+        delay=st.sampled_from([None, None, 3600]),
+        on_busy=st.sampled_from(["queue", "queue", "reject"]),
+    )
+    def submit(self, session, text, **options):
+        task = new_task("bot", text, limits=LIMITS, shards=1, session=session, **options)
+        outcome = self.run(lambda: _tasks.submit(self.bus, task))
+        if task.id in self.jobs:
+            assert outcome == (b"same" if self.jobs[task.id].text == text else b"conflict")
+        elif task.on_busy == "reject" and self.mailboxes[session]:
+            assert outcome == b"busy"
+        else:
+            assert outcome in _tasks.TAKEN
+            job = self.jobs[task.id] = Job(task.id, session, text, "scheduled")
+            if not task.delay_ms:
+                self.enter(job)
+
+    @precondition(lambda self: self.jobs)
+    @rule(pick=PICK)
+    def cancel(self, pick):
+        job = _of(self.having(), pick)
+        assert self.steer(_tasks.cancel, job) == (job.status not in ENDED)
+        if job.status in ("running", "waiting"):
+            job.cancel, job.status = True, job.status.replace("waiting", "queued")
+        elif job.status not in ENDED and not job.cancel:
+            self.leave(job, "cancelled")
+
+    @precondition(lambda self: self.having("running", "waiting"))
+    @rule(pick=PICK)
+    def signal(self, pick):
+        job = _of(self.having("running", "waiting"), pick)
+        job.signals += 1
+        value = b"%d" % job.signals
+        assert self.steer(_tasks.signal, job, name="go", value=value, key="") == b"kept"
+        job.status = job.status.replace("waiting", "queued")
+
+    @precondition(lambda self: self.having("failed"))
+    @rule(pick=PICK)
+    def retry(self, pick):
+        job = _of(self.having("failed"), pick)
+        assert self.steer(_tasks.retry, job) == b"queued"
+        job.crashes = 0
+        self.enter(job)
+
+    @precondition(lambda self: self.logs["a"])
+    @rule()
+    def forget(self):
+        self.run(lambda: _sessions.forget(self.bus, "bot", "a"))
+        self.logs["a"] = []
+        for job in self.having():
+            if job.session == "a" and job.status == "failed":
+                job.status = "done"  # no longer a dead letter
+            elif job.session == "a" and job.status not in ENDED:
+                self.leave(job, "cancelled")
+
+    # Workers.
+
+    @precondition(lambda self: any(map(self.may_begin, self.having())))
+    @rule(worker=st.integers(0, 1))
+    def begin_what_is_ready(self, worker):
+        for claim in self.run(lambda: _ready.take([self.lanes[worker]], 100)):
+            self.begin(claim)
+        assert not any(map(self.may_begin, self.having()))
+
+    def begin(self, claim):
+        job, claim.token = self.jobs[claim.task_id], new_token()
+        options = {"cached_version": b"", "cached_logs": (), "alone": True, "streams": True}
+        reply = self.run(lambda: claim.begin(claim.token, **options))
+        if not self.may_begin(job):
+            assert reply == b"gone"
+            return
+        *_, cancel, steps, version = reply[:8]
+        assert (bool(cancel), dict(steps)) == (job.cancel, job.steps)
+        job.status, job.turn = "running", claim
+        self.turns.insert(0, (job, claim, version))
+
+    @precondition(lambda self: self.turns)
+    @rule(pick=PICK, send_to=SESSIONS, heeds_cancel=st.booleans())
+    def commit(self, pick, send_to, heeds_cancel):
+        job, claim, version = self.turn(pick)
+        status = "cancelled" if job.cancel and heeds_cancel else "done"
+        writes, log = Writes(), self.logs[job.session]
+        if job.session:
+            writes.set("last", job.id)
+            writes.log("log", start=0, new_start=0, stop=len(log), entries=[b"-" * 8 + job.id])
+        sent = new_task("bot", "sent", limits=LIMITS, shards=1, session=send_to)
+        writes.send(sent)
+        options = {"reply": b"", "text": "", "loaded_version": version, "writes": writes}
+        outcome = self.run(lambda: claim.commit(status=status, **options))
+        if job.turn is not claim:
+            assert outcome == b"stale" or job.status in ENDED
+        elif job.cancel and not heeds_cancel:
+            assert outcome == b"cancel"
+        else:
+            assert outcome == b"committed"
+            log.append(job.id)
+            self.outbox.append(Job(sent.id, send_to, "sent", "queued"))
+            self.leave(job, status)
+
+    @precondition(lambda self: self.turns)
+    @rule(pick=PICK, retry_in=st.sampled_from([None, 3600]))
+    def fail(self, pick, retry_in):
+        job, claim, _ = self.turn(pick)
+        error = {"error_type": "E", "message": "", "traceback": "", "keep_observed": False}
+        self.run(lambda: claim.fail(retry_in=retry_in, **error))
+        if job.turn is claim:
+            job.crashes = 0
+            self.leave(job, "cancelled" if job.cancel else "retrying" if retry_in else "failed")
+
+    @precondition(lambda self: self.turns)
+    @rule(pick=PICK, step=st.sampled_from([b"one", b"two"]))
+    def record(self, pick, step):
+        job, claim, _ = self.turn(pick)
+        outcome = self.run(lambda: claim.record_step(step.decode(), claim.token.encode()))
+        assert outcome == (b"recorded" if job.turn is claim else b"stale")
+        if job.turn is claim:
+            job.steps[step] = claim.token.encode()
+
+    @precondition(lambda self: self.turns)
+    @rule(pick=PICK)
+    def wait(self, pick):
+        job, claim, _ = self.turn(pick)
+        slot = _tasks.signal_slot("go")
+        outcome = self.run(lambda: claim.wait(wait_id="w", slot=slot, digest="d", timeout_ms=None))
+        if job.turn is not claim:
+            assert outcome == [b"stale"]
+        elif not job.cancel:
+            assert outcome == ([b"signal", b"1"] if job.signals else [b"pending", b""])
+        if job.turn is not claim or not job.signals:
+            self.run(lambda: claim.suspend([Wait(slot, "go", b"", b"")]))
+            if job.turn is claim:
+                job.crashes = 0
+                self.leave(job, "queued" if job.cancel else "waiting")
+
+    @precondition(lambda self: self.having("running"))
+    @rule(pick=PICK)
+    def release(self, pick):
+        job = _of(self.having("running"), pick)
+        self.run(job.turn.release)
+        self.leave(job, "cancelled" if job.cancel else "queued")
+
+    @precondition(lambda self: self.having("running"))
+    @rule(pick=PICK)
+    def take_over(self, pick):
+        job = _of(self.having("running"), pick)
+        old, other = job.turn, self.lanes[job.turn.lane is self.lanes[0]]
+        self.redis.xclaim(
+            self.keys.ready, "workers", old.lane.bus.name, 0, [old.entry], idle=20_000
+        )
+        claim = Claim(other, old.entry, old.task_id, old.session)
+        outcome = self.run(lambda: claim.take_over(lease_ms=15_000))
+        job.crashes += 1
+        lethal = job.crashes >= LIMITS.max_crashes
+        self.leave(job, "cancelled" if job.cancel else "failed" if lethal else "queued")
+        assert outcome == (b"claimed" if job.status == "queued" else b"gone")
+        assert self.run(old.release) == b"gone"
+        if job.status == "queued":
+            self.begin(claim)
+
+    @precondition(lambda self: self.having("scheduled", "retrying"))
+    @rule(pick=PICK)
+    def time_passes(self, pick):
+        job = _of(self.having("scheduled", "retrying"), pick)
+        member = job.id + (job.session or "").encode()
+        for timers in (self.keys.timers, self.keys.retries):
+            self.redis.zadd(timers, {member: 1}, xx=True)
+        self.run(lambda: _ready.wake(self.lanes[0], [member]))
+        if job.status == "scheduled":
+            self.enter(job)
+        job.status = "queued"
+
+    @precondition(lambda self: self.outbox)
+    @rule(dies_before_deleting=st.booleans())
+    def forward(self, dies_before_deleting):
+        entries = self.run(lambda: _inbox.read(self.bus, 0))
+        deliveries = [delivery(self.bus, 0, *entry) for entry in entries]
+        self.run(lambda: _inbox.forward(self.lanes[0], 0, deliveries))
+        if not dies_before_deleting:
+            self.run(lambda: _inbox.delete(self.bus, 0, [entry for entry, _ in entries]))
+        for job in self.outbox:
+            self.jobs[job.id] = job
+            self.enter(job)
+        self.outbox.clear()
+
+    def turn(self, pick):
+        """Mostly a running turn, and else any."""
+        running = [turn for turn in self.turns if turn[0].turn is turn[1]]
+        return _of(running if running and pick % 3 else self.turns, pick // 3)
+
+    @invariant()
+    def redis_agrees(self):
+        for job in self.having():
+            stored = self.redis.hget(self.shard.task_prefix + job.id, "status")
+            assert (stored or b"").decode() == ("" if job.status in ENDED[::2] else job.status)
+        feed = self.redis.xrange(self.shard.feed)
+        assert Counter(fields[b"task"] for _, fields in feed) == self.results
+        unfinished = int(self.redis.hget(self.keys.stats, "unfinished") or 0)
+        assert unfinished == len(self.jobs) - len(self.having(*ENDED))
+        for session in "ab":
+            mailbox = self.redis.lrange(self.keys.of_session(session.encode())[0], 0, -1)
+            assert [item[:-1] for item in mailbox] == [job.id for job in self.mailboxes[session]]
+            state = self.run(lambda s=session: _sessions.read_state(self.bus, "bot", s))
+            assert (state.logs["log"].entries if state else []) == self.logs[session]
+
+
+def _of(choices, pick):
+    return choices[pick % len(choices)]
+
+
+async def _awaited(call):
+    return await call()
+
+
+def test_the_scripts_agree_with_the_model(redis_server):
+    options = settings(
+        max_examples=int(os.environ.get("TIDEMILL_TEST_EXAMPLES", 40)),
+        stateful_step_count=50,
+        deadline=None,
+        derandomize=True,
+        suppress_health_check=list(HealthCheck),
+    )
+    with asyncio.Runner() as runner:
+        stateful.run_state_machine_as_test(lambda: Scripts(redis_server, runner), settings=options)

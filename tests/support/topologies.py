@@ -1,0 +1,139 @@
+"""A real Sentinel group and a real Cluster, on free loopback ports."""
+
+import contextlib
+import subprocess
+import time
+
+import redis
+from redis.crc import key_slot
+
+from tests.support.servers import RedisServer, free_port, server_program
+
+_QUICK_SYNC = "--repl-diskless-sync-delay", 0
+
+
+def block_until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while True:
+        with contextlib.suppress(redis.RedisError):
+            if value := condition():
+                return value
+        assert time.monotonic() < deadline, f"{condition} did not come true in {timeout} s"
+        time.sleep(0.02)
+
+
+def raw(server, *words):
+    """The reply as Redis sent it."""
+    with server.connect() as connection:
+        connection.response_callbacks.clear()
+        return connection.execute_command(*words)
+
+
+def is_primary(server):
+    return raw(server, "ROLE")[0] == b"master"
+
+
+def has_replica(server):
+    """Whether a replica confirms a write made now."""
+    with server.connect(single_connection_client=True) as connection:
+        connection.publish("replicated", "")
+        return b"state=online" in raw(server, "INFO", "replication") and connection.wait(1, 200)
+
+
+def replica_of(primary, folder):
+    primary.command("CONFIG SET", "repl-diskless-sync-delay", 0)
+    return RedisServer(folder, "--replicaof", "127.0.0.1", primary.port, *_QUICK_SYNC)
+
+
+class _Sentinel(RedisServer):
+    def watch(self, primary):
+        self.folder.mkdir(parents=True)
+        config = self.folder / "sentinel.conf"
+        config.write_text(
+            f"bind 127.0.0.1\nport {self.port}\nlogfile sentinel.log\n"
+            f"sentinel monitor mill 127.0.0.1 {primary.port} 1\n"
+            "sentinel down-after-milliseconds mill 2000\nsentinel failover-timeout mill 4000\n"
+        )
+        self.process = subprocess.Popen([server_program(), config, "--sentinel"], cwd=self.folder)
+
+
+class SentinelGroup(contextlib.ExitStack):
+    """A primary, a replica and a Sentinel. The URL also names a Sentinel that is down."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._folder = folder
+
+    def start(self):
+        self.primary = self.enter_context(RedisServer(self._folder / "primary"))
+        self.replica = self.enter_context(replica_of(self.primary, self._folder / "replica"))
+        block_until(lambda: has_replica(self.primary))
+        self.sentinel, down = _Sentinel(self._folder / "sentinel"), RedisServer(self._folder)
+        self.callback(self.sentinel.kill)
+        self.sentinel.watch(self.primary)
+        block_until(lambda: "b'ok'" in str(raw(self.sentinel, "SENTINEL", "REPLICAS", "mill")))
+        self.url = f"redis+sentinel://127.0.0.1:{down.port},127.0.0.1:{self.sentinel.port}/mill"
+        return self
+
+
+class Cluster(contextlib.ExitStack):
+    """Three primaries, each with a replica."""
+
+    def __init__(self, folder):
+        super().__init__()
+        self._folder = folder
+
+    def start(self):
+        bus_ports = []
+        self.nodes = []
+        for number in range(6):
+            bus_ports.append(free_port())
+            options = "--cluster-enabled", "yes", "--cluster-port", bus_ports[-1], *_QUICK_SYNC
+            options += "--cluster-node-timeout", 2000, "--cluster-replica-validity-factor", 0
+            self.nodes.append(self.enter_context(RedisServer(self._folder / str(number), *options)))
+        self._ids = {node: raw(node, "CLUSTER", "MYID") for node in self.nodes}
+        self.replicas = dict(zip(self.nodes[:3], self.nodes[3:], strict=True))
+        for number, node in enumerate(self.nodes):
+            raw(node, "CLUSTER", "SET-CONFIG-EPOCH", number + 1)
+            if number < 3:
+                slots = 16384 * number // 3, 16384 * (number + 1) // 3 - 1
+                raw(node, "CLUSTER", "ADDSLOTSRANGE", *slots)
+        for number, node in enumerate(self.nodes):
+            for other, bus_port in zip(self.nodes[:number], bus_ports, strict=False):
+                raw(node, "CLUSTER", "MEET", "127.0.0.1", other.port, bus_port)
+        for primary, replica in self.replicas.items():
+            block_until(lambda p=primary, r=replica: raw(r, "CLUSTER", "REPLICATE", self._ids[p]))
+        block_until(lambda: all(map(self._settled, self.nodes)))
+        block_until(lambda: all(map(has_replica, self.replicas)))
+        self.url = "redis+cluster://" + ",".join(f"127.0.0.1:{n.port}" for n in self.nodes[:2])
+        return self
+
+    def _settled(self, node):
+        return (
+            b"cluster_state:ok" in raw(node, "CLUSTER", "INFO")
+            and raw(node, "CLUSTER", "NODES").count(b"slave") == 3
+        )
+
+    @property
+    def primaries(self):
+        return [node for node in self.nodes if node.process.poll() is None and is_primary(node)]
+
+    def owner(self, tag):
+        slot = key_slot(tag.encode())
+        for first, last, (_, port, *_), *_ in raw(self.primaries[0], "CLUSTER", "SLOTS"):
+            if first <= slot <= last:
+                return next(node for node in self.nodes if node.port == port)
+        raise LookupError(tag)
+
+    def migrate(self, tag):
+        """Moves a hash tag's slot to another primary, a few keys at a time."""
+        slot, source = key_slot(tag.encode()), self.owner(tag)
+        target = next(node for node in self.primaries if node is not source)
+        raw(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", self._ids[source])
+        raw(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", self._ids[target])
+        while keys := raw(source, "CLUSTER", "GETKEYSINSLOT", slot, 10):
+            raw(source, "MIGRATE", "127.0.0.1", target.port, "", 0, 10_000, "KEYS", *keys)
+            time.sleep(0.01)
+        for node in dict.fromkeys([target, source, *self.primaries]):
+            raw(node, "CLUSTER", "SETSLOT", slot, "NODE", self._ids[target])
+        return target
