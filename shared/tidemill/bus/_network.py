@@ -65,7 +65,7 @@ class NetworkTransport:
         try:
             replies = await _exchange(connection, commands, timeout)
         except BaseException as error:
-            await connection.disconnect(nowait=True)
+            await _hang_up(connection)
             if not isinstance(error, _FAILURES):
                 raise
             failure = self._translate(error)
@@ -89,7 +89,9 @@ class NetworkTransport:
             on_ready()
             pinged = False
             while True:
-                reply: Any = await connection.read_response(timeout=self._timeout)
+                reply: Any = await connection.read_response(
+                    timeout=self._timeout, disconnect_on_error=False
+                )
                 if (reply is None and pinged) or self._topology.deposed(node):
                     raise TimeoutError
                 if pinged := reply is None:
@@ -100,7 +102,7 @@ class NetworkTransport:
             self._topology.forget()
             raise self._translate(error) from None
         finally:
-            await connection.disconnect(nowait=True)
+            await _hang_up(connection)
 
     async def close(self) -> None:
         await self._topology.close()
@@ -109,7 +111,7 @@ class NetworkTransport:
 
     async def _drop_idle(self, node: Node) -> None:
         while self._idle[node]:
-            await self._idle[node].pop().disconnect(nowait=True)
+            await _hang_up(self._idle[node].pop())
 
     async def _ask(self, node: Node, command: Command) -> Any:
         to_sentinel = self._address.kind == "sentinel"
@@ -121,7 +123,7 @@ class NetworkTransport:
         except _FAILURES as error:
             raise self._translate(error) from None
         finally:
-            await connection.disconnect(nowait=True)
+            await _hang_up(connection)
 
     def _connection(self, node: Node, changes: dict[str, Any] | None = None) -> AbstractConnection:
         options = {**self._options, **(changes or {})}
@@ -154,4 +156,12 @@ async def _exchange(
     async with asyncio.timeout(timeout):
         packed = [hiredis.pack_command(command) for command in commands]  # type: ignore[arg-type]
         await connection.send_packed_command(packed, check_health=False)
-        return [await connection.read_response() for _ in commands]
+        return [await connection.read_response(disconnect_on_error=False) for _ in commands]
+
+
+async def _hang_up(connection: AbstractConnection) -> None:
+    """Closes at once. Left to itself, TLS keeps the socket until the server has said goodbye."""
+    writer = getattr(connection, "_writer", None)
+    await connection.disconnect(nowait=True)
+    if writer is not None:
+        writer.transport.abort()
