@@ -92,7 +92,8 @@ class Loops:
             await asyncio.wait(self._taking)
         # Again at the end: Redis may have served a cancelled read before it saw the disconnect.
         for _ in range(2):
-            await asyncio.gather(*(reader.reconcile() for reader in self._readers))
+            if not self._bus.outage.ongoing:  # else an idle worker would sit out its grace
+                await asyncio.gather(*(reader.reconcile() for reader in self._readers))
             await self.dispatcher.drained()
 
     async def _withdraw(self) -> None:
