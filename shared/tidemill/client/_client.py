@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from pydantic import TypeAdapter
+from pydantic_core import to_json
 
 from tidemill.bus import _sessions, _tasks
 from tidemill.bus._bus import Bus
@@ -14,6 +15,7 @@ from tidemill.bus._records import NewTask, ResultRecord
 from tidemill.client import _bulk, _info, _stored_state
 from tidemill.client._handle import TaskHandle
 from tidemill.client._new_task import Messages, check_name, new_task, refusal
+from tidemill.client._tracing import traced
 from tidemill.client._waiters import Waiters
 from tidemill.errors import ConfigError
 from tidemill.models import Msg, Task, TaskResult
@@ -67,6 +69,7 @@ class Client:
     async def aclose(self) -> None:
         await self._connection.close()
 
+    @traced
     async def submit(
         self,
         agent: str,
@@ -99,6 +102,7 @@ class Client:
         )
         return await self._submit(bus, task)
 
+    @traced
     async def observe(
         self,
         agent: str,
@@ -122,6 +126,7 @@ class Client:
         )
         return await self._submit(bus, task)
 
+    @traced
     async def submit_many(self, tasks: Iterable[Task]) -> list[TaskHandle]:
         """Handles in the order of `tasks`, all of which are checked before any is sent.
 
@@ -181,6 +186,7 @@ class Client:
         **options: Unpack[SubmitOptions],
     ) -> T: ...
 
+    @traced
     async def ask(
         self,
         agent: str,
@@ -201,7 +207,8 @@ class Client:
         task = new_task(agent, msg, limits=self._limits, shards=len(waiters.bus.shards), **options)
         record = await waiters.submit(task)
         reply = _info.reply_of(await self.task(task.id.decode())._await(waiters, record, limit))
-        return reply if output is None else TypeAdapter(output).validate_python(reply.data)
+        # `data` is JSON data, from which even a strict model reads its dates and enums.
+        return reply if output is None else TypeAdapter(output).validate_json(to_json(reply.data))
 
     def task(self, id: str) -> TaskHandle:
         """A handle for a task that any process submitted."""

@@ -21,15 +21,12 @@ async def ask(turn: WorkerTurn, task: NewTask) -> Msg:
     """`task.id` is the same on every attempt, so a replay finds the task that it asked before."""
     job = turn.job
     bus = job.claim.lane.bus
-    # Recorded before the search, so that of two turns that ask each other at least one sees it.
+    await _refuse_deadlock(bus, job.claim.task_id, task)
     await turn.write(job.claim.record_ask(task.id))
-    if await _leads_to(bus, job.claim.task_id, task.agent, task.session.decode()):
-        raise PermanentError(
-            f"session {task.session.decode()!r} of agent {task.agent!r} is waiting on this turn, "
-            "so asking it would never end; use send(), or ask without a session"
-        )
     try:
         await turn.write(_tasks.submit(bus, task))
+        # Again, now that others can see this ask: of two that cross, at least one is refused.
+        await _refuse_deadlock(bus, job.claim.task_id, task)
         parked = job.park()
     except QueueFull:  # Redis is at its maxmemory, which is no fault of this task
         parked = False
@@ -43,6 +40,17 @@ async def ask(turn: WorkerTurn, task: NewTask) -> Msg:
     finally:
         job.parked -= 1
     return reply_of(task_result(task.id.decode(), record))
+
+
+async def _refuse_deadlock(bus: Bus, asker: bytes, task: NewTask) -> None:
+    session = task.session.decode()
+    if await _leads_to(bus, asker, task.agent, session):
+        if submitted := await _tasks.look(bus, task.id):
+            await _tasks.cancel(bus, task.id, submitted)
+        raise PermanentError(
+            f"session {session!r} of agent {task.agent!r} is waiting on this turn, so asking it "
+            "would never end; use send(), or ask without a session"
+        )
 
 
 async def _leads_to(bus: Bus, asker: bytes, agent: str, session: str) -> bool:
