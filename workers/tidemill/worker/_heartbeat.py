@@ -116,7 +116,7 @@ class Heartbeat:
         # The same task at two looks tells a blocked loop from a busy or just resumed one.
         before, self._blocker = self._blocker, asyncio.current_task(loop)
         self._unanswered_looks += 1
-        if self._unanswered_looks < 2 or self._blocker is not before:
+        if self._unanswered_looks < 2 or self._blocker is not before or not loop.is_running():
             return
         jobs = list(self._dispatcher.jobs.copy().values())
         # If the blocker is a task or a callback that an agent started, any turn may own it.
