@@ -254,6 +254,8 @@ class Scripts(stateful.RuleBasedStateMachine):
         self.leave(job, "cancelled" if job.cancel else "failed" if lethal else "queued")
         assert outcome == (b"claimed" if job.status == "queued" else b"gone")
         assert self.run(old.release) == b"gone"
+        nothing = {"reply": b"", "text": "", "loaded_version": b"", "writes": Writes()}
+        assert self.run(lambda: old.commit(status="done", **nothing)) == b"stale"
         if job.status == "queued":
             self.begin(claim)
 

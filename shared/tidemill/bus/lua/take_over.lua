@@ -9,12 +9,12 @@ return each_task(3, function(t, entry, lease, max_crashes)
   if not task or task.entry ~= entry then return 'claimed' end
 
   count('crashed', 1)
+  task.token = nil  -- a result names the turn that wrote it, which `commit` reads on a repeat
   if task.cancel then
     finish(t, task, 'cancelled', {})
     return 'gone'
   end
   if call('HINCRBY', t.task, 'crashes', 1) >= tonumber(max_crashes) then
-    task.token = nil
     finish(t, task, 'failed', {type = 'WorkerCrashed', message = 'the worker died or stalled '
       .. max_crashes .. ' times while it ran this task; look for a crash, or too much memory used'})
     return 'gone'
