@@ -27,10 +27,9 @@ async def read(lanes: Sequence[Lane], count: int) -> list[Claim]:
     It is sent once: after a failure, entries may be pending that nobody has seen.
     """
     bus = lanes[0].bus
-    command: Command = (
-        *("XREADGROUP", "GROUP", GROUP, bus.name, "COUNT", count, "BLOCK", BLOCK_SECONDS * 1000),
-        *("STREAMS", *(lane.keys.ready for lane in lanes), *(">" for _ in lanes)),
-    )
+    command: Command = ("XREADGROUP", "GROUP", GROUP, bus.name, "COUNT", count)
+    command += ("BLOCK", BLOCK_SECONDS * 1000, "STREAMS", *(lane.keys.ready for lane in lanes))
+    command += (">",) * len(lanes)
     [streams] = await bus.transport.execute(lanes[0].tag, command, block=BLOCK_SECONDS)
     return _claims(lanes, streams)
 
