@@ -1,5 +1,6 @@
 """TLS, ACL users, Unix sockets, wrong passwords, and a namespace of a newer format."""
 
+import gc
 import re
 import shutil
 import subprocess
@@ -70,7 +71,9 @@ async def test_a_user_without_channels_is_told_so_and_still_served(app, server, 
     assert "Give the Redis user '&tidemill:*'" in caplog.text
 
 
-async def test_tls_with_a_client_certificate(app, stage, tmp_path):
+@pytest.fixture
+def tls(tmp_path):
+    """A server's options, and the rest of a URL for it. The client needs a certificate too."""
     if shutil.which("openssl") is None:
         pytest.skip("openssl is not on PATH; it makes this test's certificate")
     key, cert, port = tmp_path / "key.pem", tmp_path / "cert.pem", free_port()
@@ -78,11 +81,28 @@ async def test_tls_with_a_client_certificate(app, stage, tmp_path):
     names = "-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"
     subprocess.run([*request.split(), *names, "-keyout", key, "-out", cert], check=True)
     files = "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", cert
-    with RedisServer(tmp_path / "redis", "--tls-port", port, *files):
-        url = f"rediss://127.0.0.1:{port}?ssl_certfile={cert}&ssl_keyfile={key}"
-        await converse(app, f"{url}&ssl_ca_certs={cert}", stage)
+    address = f"127.0.0.1:{port}?ssl_certfile={cert}&ssl_keyfile={key}&ssl_ca_certs={cert}"
+    return ("--tls-port", port, *files), address
+
+
+async def test_tls_checks_the_server_and_leaves_no_socket_open(app, stage, tmp_path, tls):
+    options, address = tls
+    with RedisServer(tmp_path / "redis", *options):
+        await converse(app, f"rediss://{address}", stage)
         with pytest.raises(RedisUnavailable, match="certificate verify failed"):
-            await Client(url).submit("bot", "to a server that nobody vouches for")
+            await Client(f"rediss://{address.partition('&ssl_ca')[0]}").submit("bot", "hello")
+    gc.collect()  # an open socket warns
+
+
+async def test_a_cluster_over_tls_with_an_acl_user(app, stage, tmp_path, tls):
+    options, address = tls
+    options += "--cluster-enabled", "yes", "--tls-cluster", "yes", "--cluster-port", free_port()
+    with RedisServer(tmp_path / "redis", *options) as node:
+        user, *rule = documented_rule()
+        node.command("ACL", "SETUSER", user, *rule, ">secret")
+        node.command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        await converse(app, f"rediss+cluster://{user}:secret@{address}", stage)
+        assert node.command("ACL", "LOG") == []
 
 
 async def test_a_unix_socket_with_a_password_and_a_database(app, stage, tmp_path):

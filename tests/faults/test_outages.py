@@ -80,6 +80,12 @@ async def test_a_server_that_only_refuses_writes_also_costs_one_log_line(
     assert "NOREPLICAS" in line
 
 
+async def test_an_idle_worker_stops_during_an_outage_without_using_its_grace(app, server, caplog):
+    async with asyncio.timeout(30), Worker(app, server.url, grace=600):
+        server.kill()
+        await until(lambda: warnings_in(caplog))
+
+
 async def test_a_call_gives_up_but_a_wait_outlasts_the_outage_timeout(
     proxy, namespace, start_worker, stage
 ):
