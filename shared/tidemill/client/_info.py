@@ -92,7 +92,7 @@ def task_result(task_id: str, record: ResultRecord) -> TaskResult:
             "task_id": task_id,
             "key": record.key or None,
             "status": record.status,
-            "msg": loads(record.reply) if record.reply else None,
+            "msg": read_message(record.reply) if record.reply else None,
             "error": _error(record),
             "attempts": record.attempts,
         }
@@ -115,7 +115,7 @@ def read_event(event_id: bytes, fields: list[bytes]) -> Event:
     if kind == b"delta":
         return Event(id=id_, kind="delta", msg_id=label, text=data.decode("utf-8", "surrogatepass"))
     if kind == b"message":
-        return Event(id=id_, kind="message", msg_id=label, msg=loads(data))
+        return Event(id=id_, kind="message", msg_id=label, msg=read_message(data))
     if kind == b"waiting":
         return Event(id=id_, kind="waiting", name=label, payload=_any_value(data))
     return Event(id=id_, kind="reset")
@@ -126,6 +126,15 @@ def not_found(task_id: str) -> TaskNotFound:
         f"there is no task {task_id!r:.80}; check the id, URL and namespace, "
         "or its result has expired"
     )
+
+
+def read_message(payload: bytes) -> Msg:
+    try:
+        msg: Msg = loads(payload)
+    except DecodeError:  # its metadata holds a class that this process lacks
+        plain = loads_plain(payload)
+        return Msg.from_dict({name: plain[name] for name in Msg.model_fields if name in plain})
+    return msg
 
 
 def _any_value(payload: bytes) -> Any:

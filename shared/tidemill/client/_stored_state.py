@@ -4,6 +4,7 @@ from typing import Any
 
 from tidemill.bus import _sessions
 from tidemill.bus._bus import Bus
+from tidemill.client._info import read_message
 from tidemill.codec import loads
 from tidemill.codec._plain import loads_plain
 from tidemill.errors import ConfigError, DecodeError
@@ -44,7 +45,7 @@ async def history(bus: Bus, agent: str, session: str, limit: int, before: str | 
         if stored is None:
             break
         log = stored.logs.get(_HISTORY)
-        messages = [_message(e) for e in log.entries] if log else _listed(stored.values[_HISTORY])
+        messages = list(map(read_message, log.entries)) if log else _listed(stored.values[_HISTORY])
         whole_page = log is not None and len(messages) == page
         if before is not None:
             ids = [msg.id for msg in messages]
@@ -57,15 +58,6 @@ async def history(bus: Bus, agent: str, session: str, limit: int, before: str | 
     if before is not None:
         raise ConfigError(f"the history has no message {before!r:.80}; pass the `id` of one in it")
     return found[-limit:]
-
-
-def _message(entry: bytes) -> Msg:
-    try:
-        msg: Msg = loads(entry)
-    except DecodeError:  # its metadata holds a class that this process lacks
-        plain = loads_plain(entry)
-        return Msg.from_dict({name: plain[name] for name in Msg.model_fields if name in plain})
-    return msg
 
 
 def _listed(payload: bytes) -> list[Msg]:

@@ -53,7 +53,8 @@ def task_from_json(fields: Mapping[str, Any]) -> Task:
         msg = given.pop("text") if "text" in given else _messages(given.pop("msg", None))
         return Task(msg=msg, **given)
     except ValidationError as error:
-        problem = error.errors()[0]
+        # Of a union's members, the one that got furthest knows the cause.
+        problem = max(error.errors(), key=lambda found: len(found["loc"]))
         where = "msg" if error.title == "Msg" else "the task"
         path = f"{problem['loc'][0]!r} of {where}" if problem["loc"] else where
         reason = problem["msg"].removeprefix("Value error, ")
