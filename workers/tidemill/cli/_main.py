@@ -16,6 +16,7 @@ from tidemill.cli import (
     _local,
     _pool,
     _schema,
+    _serve,
     _session,
     _tasks,
     _worker,
@@ -31,6 +32,7 @@ app = typer.Typer(
 
 app.command()(_local.demo)
 app.command()(_worker.worker)
+app.command()(_serve.serve)
 app.command()(_local.run)
 app.command()(_local.chat)
 app.command()(_tasks.send)

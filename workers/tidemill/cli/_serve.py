@@ -1,0 +1,90 @@
+"""`tidemill serve`."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import signal
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from tidemill.cli._options import Namespace
+from tidemill.cli._worker import LogLevel
+
+if TYPE_CHECKING:
+    import socket
+
+    from fastapi import FastAPI
+
+    from tidemill.worker import Worker
+
+log = logging.getLogger("tidemill.gateway")
+
+_SIGNALS = signal.SIGTERM, signal.SIGINT
+
+
+def serve(
+    app_path: Annotated[
+        str | None, Option("--app", metavar="MODULE:APP", help="Run a worker for this app too.")
+    ] = None,
+    host: Annotated[
+        str,
+        Option("--host", metavar="ADDRESS", help="Any but loopback needs TIDEMILL_API_TOKEN."),
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, Option("--port", metavar="PORT", min=0, max=65535, help="0 picks a free one.")
+    ] = 8000,
+    log_level: Annotated[
+        LogLevel, Option("--log-level", case_sensitive=False, envvar="TIDEMILL_LOG_LEVEL")
+    ] = LogLevel.info,
+    url: Annotated[
+        str | None,
+        Option("--url", metavar="URL", help="Redis. [default: as for send; with --app, embedded]"),
+    ] = None,
+    namespace: Namespace = None,
+) -> None:
+    """Serve the HTTP API and the dashboard."""
+    from tidemill.cli import _loop
+    from tidemill.cli._exit import exit_now
+    from tidemill.cli._loader import load_app
+    from tidemill.cli._logging import log_as_service
+
+    for number in _SIGNALS:  # while there is nothing to wind down
+        signal.signal(number, lambda *_: exit_now(0))
+
+    from tidemill.gateway import _server, create_app
+
+    _server.check_address(host)
+    worker = None
+    if app_path is not None:
+        from tidemill.worker import Worker
+
+        url = url or "memory://"
+        worker = Worker(load_app(app_path), url, namespace=namespace)
+    gateway = create_app(url, namespace=namespace)
+    log_as_service(log_level)
+    with _server.listen(host, port) as listener:
+        _loop.run(_serve(gateway, listener, worker))
+
+
+async def _serve(gateway: FastAPI, listener: socket.socket, worker: Worker | None) -> None:
+    from tidemill.cli._hosting import hosting
+    from tidemill.cli._loop import on_signals
+    from tidemill.gateway._errors import Refusal
+    from tidemill.gateway._server import Server, address_of
+
+    server = Server(gateway)
+
+    def stop() -> None:
+        if worker and server.should_exit:  # a second signal hands back the running turns
+            worker.stop()
+        server.stop()
+
+    with on_signals(stop, *_SIGNALS):
+        async with hosting(worker) if worker else contextlib.nullcontext():
+            with contextlib.suppress(Refusal):  # logged; /readyz fails until Redis is there
+                await gateway.state.backend.ping()
+            log.info("gateway ready: %s", address_of(listener))
+            await server.serve([listener])
+    log.info("gateway stopped")

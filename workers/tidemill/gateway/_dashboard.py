@@ -1,0 +1,135 @@
+"""The dashboard's files, and the routes that only it uses. These may change in any release."""
+
+import asyncio
+from hashlib import blake2b
+from importlib.resources import files
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Body, Response
+
+from tidemill.client import TaskHandle, TaskInfo
+from tidemill.client._operator import Operator
+from tidemill.errors import TaskNotFound, TidemillError
+from tidemill.gateway._backend import Connected
+from tidemill.gateway._callers import Caller
+from tidemill.gateway._errors import Refusal
+from tidemill.gateway._json import Json, encode
+from tidemill.gateway._requests import IdempotencyKey
+from tidemill.gateway._responses import task_json
+
+_PAGE = 100
+_PREVIEW = 2000
+_MEDIA_TYPES = {
+    "css": "text/css",
+    "html": "text/html",
+    "js": "text/javascript",
+    "svg": "image/svg+xml",
+}
+_FILES = {file.name: file for file in (files("tidemill.gateway") / "static").iterdir()}
+
+router = APIRouter(include_in_schema=False)
+
+
+@router.get("/")
+async def page() -> Response:
+    return await static_file("index.html")
+
+
+@router.get("/static/{name}")
+async def static_file(name: str) -> Response:
+    if name not in _FILES:
+        raise Refusal(404, "not_found", "the dashboard has no such file; reload the page")
+    return Response(_FILES[name].read_bytes(), media_type=_MEDIA_TYPES[name.rpartition(".")[2]])
+
+
+@router.get("/dashboard/status")
+async def status(backend: Connected) -> Response:
+    return Json(await Operator(backend.client).status())
+
+
+@router.get("/dashboard/waiting")
+async def waiting(backend: Connected, agent: str | None = None) -> Response:
+    return Json([_row(info) for info in await Operator(backend.client).waiting(agent, _PAGE)])
+
+
+@router.get("/dashboard/dead")
+async def dead_letters(backend: Connected, agent: str | None = None) -> Response:
+    return Json([_row(info) for info in await Operator(backend.client).dead(agent, _PAGE)])
+
+
+@router.get("/dashboard/sessions")
+async def sessions(backend: Connected, agent: str, prefix: str = "") -> Response:
+    """The first ids that continue `prefix`, and whether there are more."""
+    ids = await backend.client.sessions(agent, limit=_PAGE + 1, after=prefix or None)
+    ids = [id_ for id_ in ids if id_.startswith(prefix)]
+    return Json({"sessions": ids[:_PAGE], "more": len(ids) > _PAGE})
+
+
+@router.get("/dashboard/tasks")
+async def session_tasks(backend: Connected, agent: str, session: str) -> Response:
+    handles = await backend.client.tasks(agent, session=session)
+    infos = await asyncio.gather(*map(_if_kept, handles[:_PAGE]))
+    return Json({"tasks": [_row(info) for info in infos if info], "count": len(handles)})
+
+
+async def _if_kept(handle: TaskHandle) -> TaskInfo | None:
+    try:
+        return await handle.info()
+    except TaskNotFound:
+        return None
+
+
+@router.post("/dashboard/tasks/{task_id}/answer", status_code=204)
+async def answer(
+    backend: Connected,
+    task_id: str,
+    wait: Annotated[str, Body()],
+    value: Annotated[Any, Body()] = None,
+    key: IdempotencyKey = None,
+) -> None:
+    """Signals only the wait that was on the screen. A late signal would answer the next one."""
+    handle = backend.client.task(task_id)
+    info = await handle.info()
+    if info.status != "waiting" or not info.waiting_for or _wait_digest(info) != wait:
+        raise Refusal(409, "not_waiting", "the task no longer waits for this answer")
+    await handle.signal(info.waiting_for, value, key=key)
+
+
+@router.post("/dashboard/tasks/{task_id}/retry", status_code=204)
+async def retry(backend: Connected, task_id: str) -> None:
+    try:
+        await backend.client.task(task_id).retry()
+    except TidemillError as error:
+        if type(error) is not TidemillError:
+            raise
+        raise Refusal(409, "not_dead", str(error)) from None
+
+
+@router.post("/dashboard/tasks/{task_id}/drop", status_code=204)
+async def drop(backend: Connected, task_id: str) -> None:
+    if not await Operator(backend.client).drop_dead(task_id):
+        raise Refusal(409, "not_dead", "the task is no longer a dead letter")
+
+
+@router.post("/dashboard/pause", status_code=204)
+async def pause(backend: Connected, agent: str) -> None:
+    await Operator(backend.client).pause(agent)
+
+
+@router.post("/dashboard/resume", status_code=204)
+async def resume(backend: Connected, agent: str) -> None:
+    await Operator(backend.client).resume(agent)
+
+
+def _row(info: TaskInfo) -> dict[str, Any]:
+    messages = info.msg if isinstance(info.msg, list) else [info.msg] if info.msg else []
+    text = "\n".join(msg.text for msg in messages)
+    return task_json(info, Caller()) | {
+        "kind": info.kind,
+        "input": text if len(text) <= _PREVIEW else f"{text[:_PREVIEW]}…",
+        "wait": _wait_digest(info),
+    }
+
+
+def _wait_digest(info: TaskInfo) -> str:
+    return blake2b(encode([info.waiting_for, info.payload]).encode(), digest_size=12).hexdigest()

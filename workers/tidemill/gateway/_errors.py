@@ -1,0 +1,118 @@
+"""Every refusal as `{"error": {"code", "message"}}`, with the status that fits its cause."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from tidemill import errors
+from tidemill.gateway._json import Json
+
+log = logging.getLogger("tidemill.gateway")
+
+_BY_CAUSE: dict[type[Exception], tuple[int, str]] = {
+    errors.TaskNotFound: (404, "task_not_found"),
+    errors.KeyConflict: (409, "key_conflict"),
+    errors.SessionBusy: (409, "session_busy"),
+    errors.TaskFinished: (409, "task_finished"),
+    errors.DecodeError: (409, "unreadable"),
+    errors.LimitExceeded: (422, "limit_exceeded"),
+    errors.EncodeError: (422, "invalid_request"),
+    errors.ConfigError: (422, "invalid_request"),
+    errors.QueueFull: (429, "queue_full"),
+}
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    429: {"Retry-After": "1"},
+    503: {"Retry-After": "1"},
+}
+
+
+class Problem(BaseModel):
+    code: str = Field(description="For programs")
+    message: str = Field(description="For people: the cause and the fix")
+
+
+class Error(BaseModel):
+    error: Problem
+
+
+def documented(**causes: str) -> dict[int | str, dict[str, Any]]:
+    """OpenAPI responses, from keywords such as `_404="No such task"`."""
+    return {int(name[1:]): {"model": Error, "description": text} for name, text in causes.items()}
+
+
+class Refusal(HTTPException):
+    def __init__(
+        self, status: int, code: str, message: str, headers: Mapping[str, str] | None = None
+    ) -> None:
+        super().__init__(status, message, {**_HEADERS.get(status, {}), **(headers or {})})
+        self.code = code
+
+    def response(self) -> Json:
+        problem = {"code": self.code, "message": self.detail}
+        return Json({"error": problem}, self.status_code, self.headers)
+
+
+def unavailable() -> Refusal:
+    """The cause names the server, so it goes to the log only."""
+    return Refusal(
+        503,
+        "redis_unavailable",
+        "Redis is unavailable, and the gateway's log says why; try again, and send an "
+        "Idempotency-Key so that a write that did get through counts once",
+    )
+
+
+def answer_errors(app: FastAPI) -> None:
+    for kind in (HTTPException, RequestValidationError, errors.TidemillError, Exception):
+        app.add_exception_handler(kind, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Json:
+    return _refusal(error).response()
+
+
+def _refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, RequestValidationError):
+        return _invalid(error.errors()[0])
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).phrase.lower().replace(" ", "_")
+        message = {
+            400: "the body cannot be read; send UTF-8 JSON that is not deeply nested",
+            404: "there is no such route; see openapi.json, and write a / in a name as %2F",
+            405: "this route does not take that method; see openapi.json",
+        }.get(error.status_code, error.detail)
+        return Refusal(error.status_code, code, message, error.headers)
+    if not isinstance(error, errors.TidemillError):
+        return Refusal(500, "internal_error", "the gateway failed; its log has the traceback")
+    login_refused = str(error).startswith("Redis at ")
+    for kind, (status, code) in _BY_CAUSE.items():
+        if isinstance(error, kind) and not login_refused:
+            return Refusal(status, code, str(error))
+    if not isinstance(error, errors.RedisUnavailable):  # the bus logs an outage, once
+        log.error("%s", error)
+    return unavailable()
+
+
+def _invalid(problem: Mapping[str, Any]) -> Refusal:
+    """Never quotes the input, which may hold credentials."""
+    place, *path = problem["loc"]
+    if problem["type"] == "json_invalid":
+        cause = f"{problem['ctx']['error']} at character {path[0]}"
+        return Refusal(400, "bad_request", f"the body is not valid JSON: {cause}")
+    # The names of a union's members are not part of the path.
+    name = ".".join(str(part) for part in path if part != "str" and "[" not in str(part))
+    what = f"{name!r:.100} in the {place}" if name else f"the {place}"
+    reason = {
+        "missing": "it is required",
+        "extra_forbidden": "no such field; see openapi.json",
+    }.get(problem["type"], problem["msg"].removeprefix("Value error, "))
+    return Refusal(422, "invalid_request", f"{what} is not valid: {reason}")

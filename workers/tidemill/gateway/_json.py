@@ -1,0 +1,34 @@
+"""JSON for any value that an agent can store."""
+
+import json
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from starlette.responses import JSONResponse
+
+from tidemill.codec._plain import to_plain
+
+
+def encode(value: Any) -> str:
+    """Dates become ISO text, bytes base64, and NaN null. ASCII, so that a lone surrogate fits."""
+    return json.dumps(_ready(value), separators=(",", ":"))
+
+
+def _ready(value: Any) -> Any:
+    if value is None or type(value) in (str, bool):
+        return value
+    if type(value) is list:
+        return [_ready(item) for item in value]
+    if type(value) is dict and all(type(key) is str for key in value):
+        return {key: _ready(item) for key, item in value.items()}
+    if type(value) is int:
+        return to_plain(value)
+    try:
+        return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null")
+    except (TypeError, ValueError):
+        return to_plain(value)
+
+
+class Json(JSONResponse):
+    def render(self, content: Any) -> bytes:
+        return encode(content).encode()

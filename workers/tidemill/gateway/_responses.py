@@ -1,0 +1,115 @@
+"""What the API answers: each shape for the OpenAPI schema, and the function that fills it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tidemill import models
+from tidemill.client import TaskHandle, TaskInfo, _info
+from tidemill.gateway._callers import Caller
+
+
+class Message(BaseModel):
+    id: str
+    name: str
+    role: Literal["user", "assistant", "system"]
+    content: str | list[dict[str, Any]]
+    metadata: dict[str, Any]
+    timestamp: str
+    data: Any = Field(default=None, description="Structured output")
+
+
+class TaskError(BaseModel):
+    type: str
+    message: str = Field(description="A fixed text for the holder of a session token")
+    traceback: str = Field(description="Empty for the holder of a session token")
+
+
+class Result(BaseModel):
+    task_id: str
+    key: str | None
+    status: _info.Status
+    attempts: int
+    text: str | None = Field(description="The reply's text")
+    msg: Message | None = Field(description="The reply")
+    error: TaskError | None = Field(description="Of the last attempt that failed")
+
+
+class Task(Result):
+    agent: str
+    session: str | None
+    submitted_at: datetime
+    finished_at: datetime | None
+    waiting_for: str | None = Field(description="The name of the signal that it waits for")
+    payload: Any = Field(description="What the wait asks about")
+
+
+class Tasks(BaseModel):
+    tasks: list[Task]
+
+
+class History(BaseModel):
+    messages: list[Message] = Field(description="Oldest first")
+
+
+class State(BaseModel):
+    state: dict[str, Any]
+
+
+class Cancellation(BaseModel):
+    cancelled: bool = Field(description="False if the task had already finished")
+
+
+class Token(BaseModel):
+    token: str
+    expires_at: datetime
+
+
+async def look_at(handle: TaskHandle, caller: Caller) -> dict[str, Any]:
+    """A `Task`. To a caller who does not own it, there is no such task."""
+    _, record = await handle._look()
+    info = _info.task_info(handle.id, record)
+    if not caller.owns(info.agent, info.session):
+        raise _info.not_found(handle.id)
+    reply = record.result and _info.task_result(handle.id, record.result).msg
+    return task_json(info, caller, reply)
+
+
+def task_json(info: TaskInfo, caller: Caller, reply: models.Msg | None = None) -> dict[str, Any]:
+    more = "agent", "session", "submitted_at", "finished_at", "waiting_for", "payload"
+    return _result_json(info, reply, caller) | {name: getattr(info, name) for name in more}
+
+
+def event_json(event: models.Event, caller: Caller) -> dict[str, Any]:
+    fields: dict[str, Any] = {"id": event.id, "kind": event.kind}
+    if event.kind == "delta":
+        return fields | {"msg_id": event.msg_id, "text": event.text}
+    if event.kind == "waiting":
+        return fields | {"name": event.name, "payload": event.payload}
+    if event.msg:
+        return fields | {"msg_id": event.msg_id, "msg": event.msg.to_dict()}
+    if event.result:
+        return fields | {"result": _result_json(event.result, event.result.msg, caller)}
+    return fields
+
+
+def _result_json(
+    task: TaskInfo | models.TaskResult, reply: models.Msg | None, caller: Caller
+) -> dict[str, Any]:
+    return {
+        "task_id": task.task_id,
+        "key": task.key,
+        "status": task.status,
+        "attempts": task.attempts,
+        "text": reply and reply.text,
+        "msg": reply and reply.to_dict(),
+        "error": task.error and _error_json(task.error, caller),
+    }
+
+
+def _error_json(error: models.TaskError, caller: Caller) -> dict[str, str]:
+    if caller.trusted:
+        return {"type": error.type, "message": error.message, "traceback": error.traceback}
+    # An exception's text is as likely to hold a secret as its traceback.
+    return {"type": error.type, "message": "the agent failed", "traceback": ""}

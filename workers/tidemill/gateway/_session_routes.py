@@ -1,0 +1,129 @@
+"""A session's messages, tasks, state, deletion and tokens."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+
+from tidemill.client import TaskHandle
+from tidemill.errors import TaskNotFound
+from tidemill.gateway import _responses
+from tidemill.gateway._backend import Connected
+from tidemill.gateway._callers import Caller, Calling
+from tidemill.gateway._errors import Refusal, documented
+from tidemill.gateway._json import Json
+from tidemill.gateway._names import AgentName, SessionId
+from tidemill.gateway._requests import IdempotencyKey, Observation, TokenRequest, Wait
+from tidemill.gateway._task_routes import ENQUEUES, accepted
+
+Limit = Annotated[int, Query(ge=1, le=1000)]
+
+_UNREADABLE = documented(_409="What is stored cannot be read in this shape")
+
+
+async def _require_session(agent: AgentName, session: SessionId, caller: Calling) -> None:
+    caller.require_session(agent, session)
+
+
+router = APIRouter(
+    prefix="/agents/{agent}/sessions/{session}",
+    tags=["sessions"],
+    dependencies=[Depends(_require_session)],
+)
+
+
+@router.post("/observe", **ENQUEUES)
+async def observe(
+    request: Request,
+    agent: AgentName,
+    session: SessionId,
+    body: Observation,
+    backend: Connected,
+    caller: Calling,
+    key: IdempotencyKey = None,
+    wait: Wait = 0,
+) -> Response:
+    """Enqueues messages for the session's next reply to see."""
+    caller.require("observe")
+    messages = body.messages(caller, agent, session)
+    handle = await backend.client.observe(
+        agent, messages, session=session, key=caller.own_key(key), context=body.context
+    )
+    return await accepted(request, backend, caller, handle, wait, agent, session, key)
+
+
+@router.get("/history", response_model=_responses.History, responses=_UNREADABLE)
+async def get_history(
+    agent: AgentName,
+    session: SessionId,
+    backend: Connected,
+    limit: Limit = 50,
+    before: Annotated[str | None, Query(description="The `id` of a page's first message")] = None,
+) -> Response:
+    """The latest messages of the log named `history`."""
+    page = await backend.client.history(agent, session=session, limit=limit, before=before)
+    return Json({"messages": [msg.to_dict() for msg in page]})
+
+
+@router.get("/tasks", response_model=_responses.Tasks)
+async def get_tasks(
+    agent: AgentName, session: SessionId, backend: Connected, caller: Calling, limit: Limit = 100
+) -> Response:
+    """The unfinished tasks: the mailbox in order, then the delayed ones."""
+    handles = await backend.client.tasks(agent, session=session)
+    tasks = await asyncio.gather(*(_if_kept(handle, caller) for handle in handles[:limit]))
+    return Json({"tasks": [task for task in tasks if task]})
+
+
+async def _if_kept(handle: TaskHandle, caller: Caller) -> dict[str, Any] | None:
+    try:
+        return await _responses.look_at(handle, caller)
+    except TaskNotFound:
+        return None
+
+
+@router.get("/state", response_model=_responses.State, responses=_UNREADABLE)
+async def get_state(
+    agent: AgentName, session: SessionId, backend: Connected, caller: Calling
+) -> Response:
+    """The agent's `state_dict()` as last committed."""
+    caller.require("state")
+    state = await backend.client.state(agent, session=session)
+    if state is None:
+        raise Refusal(
+            404,
+            "session_not_found",
+            f"session {session!r} of agent {agent!r} has no state; check both names",
+        )
+    return Json({"state": state})
+
+
+@router.delete("", status_code=204)
+async def forget(agent: AgentName, session: SessionId, backend: Connected, caller: Calling) -> None:
+    """Cancels the session's tasks, and erases its state and dead letters."""
+    caller.require("forget")
+    await backend.client.forget(agent, session=session)
+
+
+@router.post(
+    "/tokens",
+    status_code=201,
+    response_model=_responses.Token,
+    responses=documented(_409="The gateway has no API token to sign with"),
+)
+async def create_token(
+    agent: AgentName,
+    session: SessionId,
+    backend: Connected,
+    caller: Calling,
+    body: TokenRequest | None = None,
+) -> Response:
+    """A short-lived token for a browser, good for this session only."""
+    caller.require_trust("make tokens")
+    await backend.client._bus_for(agent, session)  # checks the names
+    body = body or TokenRequest()
+    expires_at = round(time.time()) + body.ttl
+    token = backend.tokens.issue(agent, session, body.allow, expires_at)
+    return Json({"token": token, "expires_at": datetime.fromtimestamp(expires_at, UTC)}, 201)

@@ -1,0 +1,195 @@
+"""Submitting, following and steering tasks."""
+
+import contextlib
+from collections.abc import AsyncGenerator
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from sse_starlette import EventSourceResponse, ServerSentEvent
+
+from tidemill.client import TaskHandle, TaskInfo, _info
+from tidemill.client._handle import _EVENT_ID, _LAST_SEQUENCE
+from tidemill.errors import RedisUnavailable, TidemillError
+from tidemill.gateway import _responses
+from tidemill.gateway._backend import Backend, Connected
+from tidemill.gateway._callers import Caller, Calling, seconds_left
+from tidemill.gateway._errors import documented
+from tidemill.gateway._json import Json, encode
+from tidemill.gateway._names import AgentName
+from tidemill.gateway._requests import IdempotencyKey, NewTask, Signal, Wait
+from tidemill.gateway._responses import event_json, look_at, task_json
+from tidemill.models import Msg
+
+KEEP_ALIVE = 15.0
+_STALLED_READER = 60.0
+_EVENT_ID_PATTERN = f"^{_EVENT_ID.pattern}$"
+
+ENQUEUES: dict[str, Any] = {
+    "status_code": 202,
+    "response_model": _responses.Task,
+    "response_description": "Accepted",
+    "responses": {
+        200: {"model": _responses.Task, "description": "It ended within `wait`; see `status`"},
+        **documented(
+            _409="The session is busy, or the key belongs to other content",
+            _429="The queue is full",
+        ),
+    },
+}
+
+router = APIRouter(tags=["tasks"])
+
+
+async def _owned(
+    task_id: Annotated[str, Path(description="From the answer to a submit")],
+    backend: Connected,
+    caller: Calling,
+) -> TaskHandle:
+    """The ids of keyed tasks can be computed, so knowing an id proves nothing."""
+    handle = backend.client.task(task_id)
+    _, record = await handle._look()
+    known = record.result or record
+    if not caller.owns(known.agent, known.session):
+        raise _info.not_found(task_id)
+    return handle
+
+
+OwnedTask = Annotated[TaskHandle, Depends(_owned)]
+
+
+@router.post("/agents/{agent}/tasks", **ENQUEUES)
+async def submit(
+    request: Request,
+    agent: AgentName,
+    body: NewTask,
+    backend: Connected,
+    caller: Calling,
+    key: IdempotencyKey = None,
+    wait: Wait = 0,
+) -> Response:
+    """Enqueues a message for the agent to reply to."""
+    task = body.task(caller, agent)
+    assert isinstance(task.msg, Msg | str | None)
+    handle = await backend.client.submit(
+        agent,
+        task.msg,
+        session=task.session,
+        key=caller.own_key(key),
+        context=task.context,
+        delay=task.delay,
+        expires=task.expires,
+        on_busy=task.on_busy,
+    )
+    return await accepted(request, backend, caller, handle, wait, agent, task.session, key)
+
+
+async def accepted(
+    request: Request,
+    backend: Backend,
+    caller: Caller,
+    handle: TaskHandle,
+    wait: float,
+    agent: str,
+    session: str | None,
+    key: str | None,
+) -> Response:
+    try:
+        task = await _after_waiting(backend, caller, handle, wait)
+    except RedisUnavailable:  # a 503 would have the caller send it again
+        as_accepted = TaskInfo(
+            task_id=handle.id,
+            agent=agent,
+            session=session,
+            key=caller.own_key(key),
+            status="queued",
+            attempts=0,
+            submitted_at=datetime.now(UTC),
+        )
+        task = task_json(as_accepted, caller)
+    location = request.url_for("get_task", task_id=handle.id).path
+    return Json(task, 200 if wait and task["finished_at"] else 202, {"Location": location})
+
+
+async def _after_waiting(
+    backend: Backend, caller: Caller, handle: TaskHandle, wait: float
+) -> dict[str, Any]:
+    if wait:
+        async with backend.at_most(min(wait, seconds_left(caller))):
+            await handle.result()
+    return await look_at(handle, caller)
+
+
+@router.get("/tasks/{task_id}", response_model=_responses.Task)
+async def get_task(
+    handle: OwnedTask, backend: Connected, caller: Calling, wait: Wait = 0
+) -> Response:
+    """The task now, with its reply or error once it has ended."""
+    return Json(await _after_waiting(backend, caller, handle, wait))
+
+
+@router.get(
+    "/tasks/{task_id}/events",
+    response_class=Response,
+    responses={
+        200: {"content": {"text/event-stream": {}}, "description": "Events, up to `finished`"},
+        204: {"description": "The reader has had `finished`"},
+    },
+)
+async def get_events(
+    handle: OwnedTask,
+    backend: Connected,
+    caller: Calling,
+    last_event_id: Annotated[
+        str | None, Header(alias="Last-Event-ID", pattern=_EVENT_ID_PATTERN)
+    ] = None,
+    after: Annotated[
+        str | None, Query(pattern=_EVENT_ID_PATTERN, description="Unless `Last-Event-ID` is sent")
+    ] = None,
+    token: Annotated[str | None, Query(description="A session token, for EventSource")] = None,
+) -> Response:
+    """Server-sent events named `delta`, `message`, `reset`, `waiting` and `finished`."""
+    after = last_event_id or after
+    if after:
+        result = (await handle._look())[1].result
+        if result and after == f"{result.finished_ms}-{_LAST_SEQUENCE}":
+            return Response(status_code=204)  # the one answer that stops EventSource for good
+    return EventSourceResponse(
+        _stream(backend, caller, handle, after),
+        ping=KEEP_ALIVE,
+        sep="\n",
+        send_timeout=_STALLED_READER,
+    )
+
+
+async def _stream(
+    backend: Backend, caller: Caller, handle: TaskHandle, after: str | None
+) -> AsyncGenerator[ServerSentEvent, None]:
+    """Ends early on a shutdown, an error or the token's expiry. The reader then reconnects."""
+    async with contextlib.aclosing(handle.events(after)) as events:
+        while seconds_left(caller) > 0:
+            event = None
+            with contextlib.suppress(TidemillError):
+                async with backend.at_most(seconds_left(caller)):
+                    event = await anext(events, None)
+            if event is None:
+                return
+            data = encode(event_json(event, caller))
+            yield ServerSentEvent(data, event=event.kind, id=event.id, sep="\n")
+
+
+@router.post("/tasks/{task_id}/cancel", response_model=_responses.Cancellation)
+async def cancel(handle: OwnedTask) -> Response:
+    """Ends a task that has not begun, and interrupts one that has."""
+    return Json({"cancelled": await handle.cancel()})
+
+
+@router.post(
+    "/tasks/{task_id}/signal", status_code=204, responses=documented(_409="The task has finished")
+)
+async def signal(
+    handle: OwnedTask, body: Signal, caller: Calling, key: IdempotencyKey = None
+) -> None:
+    """Answers the task's `wait_for`. An early signal is kept."""
+    caller.require("signal")
+    await handle.signal(body.name, body.value, key=caller.own_key(key))
