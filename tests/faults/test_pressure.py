@@ -7,8 +7,10 @@ import pytest
 from tests.support.agents import host, texts
 from tests.support.leftovers import measure_leftovers
 from tests.support.waiting import until
+from tidemill.client import Client
 from tidemill.errors import QueueFull
 from tidemill.models import Task
+from tidemill.settings import Limits
 from tidemill.worker import App
 
 
@@ -60,6 +62,15 @@ async def test_a_session_with_ten_thousand_tasks_holds_up_no_other(client, start
         for turn in range(1, 21):
             assert (await client.ask("bot", "hi", session="calm")).text == f"#{turn}"
     assert await flood[2000].status() == "queued"
+
+
+async def test_a_client_with_a_lower_limit_does_not_cut_the_feed(server, namespace, start_worker):
+    await start_worker()
+    limits = Limits(max_feed_entries=1)
+    async with Client(server.url, namespace=namespace, limits=limits) as client:
+        handles = await client.submit_many(Task("bot", "later", delay=60) for _ in range(300))
+        await asyncio.gather(*(handle.cancel() for handle in handles))
+    assert server.command("XLEN", f"{{{namespace}:0}}:results") == 300
 
 
 async def test_expired_tasks_leave_no_key_and_no_memory_behind(tmp_path):

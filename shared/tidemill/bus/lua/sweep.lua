@@ -17,7 +17,7 @@ if made_group then
   if call('HSETNX', stats, 'grouped', 1) == 0 then call('HSET', stats, 'repair', now_text) end
 end
 if announce == '1' or call('HEXISTS', stats, 'result_ttl') == 0 then
-  call('HSET', stats, 'result_ttl', result_ttl, 'session_ttl', session_ttl)
+  call('HSET', stats, 'result_ttl', result_ttl, 'session_ttl', session_ttl, 'max_feed', max_feed)
 end
 
 local expired = {}

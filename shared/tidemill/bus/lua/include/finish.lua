@@ -41,7 +41,7 @@ local function finish(t, task, status, outcome)
     call('DEL', t.task)
   end
   call('SET', t.result, record, 'PX', ttl)
-  call('XADD', feed, 'MAXLEN', '~', max_feed, '*', 'task', t.id, 'key', task.key, 'agent', agent,
+  call('XADD', feed, 'MAXLEN', '~', options().max_feed, '*', 'task', t.id, 'key', task.key, 'agent', agent,
     'session', t.session, 'status', status, 'text', outcome.text or outcome.message or '')
   if task.watch then notify(task.watch, 'r', t.id, #record <= LARGEST_NOTICE and record or '') end
 

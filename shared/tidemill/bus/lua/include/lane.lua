@@ -19,12 +19,14 @@ end
 local stored_options
 local function options()
   if not stored_options then
-    local found = call('HMGET', stats, 'result_ttl', 'session_ttl', 'paused', 'unfinished')
+    local found = call('HMGET', stats, 'result_ttl', 'session_ttl', 'paused', 'unfinished', 'max_feed')
     stored_options = {
       result_ttl = found[1] or '86400000',
       session_ttl = found[2] ~= '' and found[2],
       paused = found[3],
       unfinished = tonumber(found[4]) or 0,
+      -- A client that cancels must not cut a feed that the workers keep longer.
+      max_feed = (tonumber(found[5]) or 0) > tonumber(max_feed) and found[5] or max_feed,
     }
   end
   return stored_options
