@@ -6,6 +6,7 @@ from typing import Any
 
 from tidemill.bus import _ids
 from tidemill.bus._records import NewTask
+from tidemill.client._tracing import is_tracing, trace_carrier
 from tidemill.codec import dumps
 from tidemill.codec._plain import to_plain
 from tidemill.errors import (
@@ -80,6 +81,8 @@ def new_task(
         meta["context"] = dict(context)
     if depth:
         meta["depth"] = depth
+    if is_tracing() and (carrier := trace_carrier()):
+        meta["trace"] = carrier
     body = dumps(msg)
     encoded_meta = dumps(meta) if meta else b""
     check_size(len(body) + len(encoded_meta), "the task", limits)

@@ -1,9 +1,15 @@
 """Log records on stderr."""
 
 import logging
+import os
 import sys
 
-from tidemill.cli._terminal import note, safe_line, safe_text
+from tidemill.cli._log_formats import JsonFormat, TextFormat
+from tidemill.cli._terminal import note
+from tidemill.errors import ConfigError
+
+# Below WARNING these log URLs, headers or whole messages.
+_TELL_TOO_MUCH = "openai", "httpx", "httpx2", "httpcore", "httpcore2", "a2a", "sse_starlette"
 
 
 class _Notes(logging.Handler):
@@ -16,22 +22,25 @@ class _Notes(logging.Handler):
             self.handleError(record)
 
 
-class _SafeFormatter(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return safe_line(super().formatMessage(record))
-
-    def format(self, record: logging.LogRecord) -> str:
-        return safe_text(super().format(record))
-
-
 def log_warnings() -> None:
     """One line for each warning. Does nothing if logging is set up already."""
     logging.basicConfig(level=logging.WARNING, handlers=[_Notes()])
 
 
-def log_as_service(level: str = "info") -> None:
-    """Lines with time and process id, and tracebacks. An app that set up logging keeps its own."""
+def log_as_service(level: str = "info", log_format: str | None = None) -> None:
+    """Lines with time, process id and task. An app that set up logging keeps its own handlers."""
+    chosen = (log_format or os.environ.get("TIDEMILL_LOG_FORMAT") or "text").lower()
+    if chosen not in ("text", "json"):
+        raise ConfigError(f"TIDEMILL_LOG_FORMAT is {chosen!r}; use text or json")
     handler = logging.StreamHandler(sys.stderr)
-    layout = "%(asctime)s %(levelname)s [%(process)d] %(name)s: %(message)s"
-    handler.setFormatter(_SafeFormatter(layout))
+    handler.setFormatter(JsonFormat() if chosen == "json" else TextFormat())
     logging.basicConfig(level=level.upper(), handlers=[handler])
+    if handler in logging.root.handlers:
+        logging.captureWarnings(True)
+        for library in map(logging.getLogger, _TELL_TOO_MUCH):
+            library.setLevel(library.level or max(logging.root.level, logging.WARNING))
+    if "tidemill.worker" in sys.modules:  # else this process runs no turns
+        from tidemill.worker._log_fields import add_turn_fields
+
+        for installed in logging.root.handlers:
+            installed.addFilter(add_turn_fields)

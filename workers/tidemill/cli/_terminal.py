@@ -47,5 +47,8 @@ def show_json(value: Any) -> None:
 
 def note(text: str) -> None:
     """Writes one line for the person, on stderr, without any password that a URL in it holds."""
-    hidden = _URL_LOGIN.sub(lambda found: "***" if found[1] is None else f"{found[1]}:***@", text)
-    print(safe_line(hidden), file=sys.stderr, flush=True)
+    print(safe_line(hide_passwords(text)), file=sys.stderr, flush=True)
+
+
+def hide_passwords(text: str) -> str:
+    return _URL_LOGIN.sub(lambda found: "***" if found[1] is None else f"{found[1]}:***@", text)

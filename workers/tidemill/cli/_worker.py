@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from tidemill.cli._options import AppPath, Concurrency, Namespace, Url, is_embedded
+from tidemill.cli._watching import Watching, watch_children
 from tidemill.errors import ConfigError
 
 
@@ -16,6 +17,11 @@ class LogLevel(StrEnum):
     info = "info"
     warning = "warning"
     error = "error"
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
 
 
 def worker(
@@ -45,9 +51,30 @@ def worker(
     log_level: Annotated[
         LogLevel, Option("--log-level", case_sensitive=False, envvar="TIDEMILL_LOG_LEVEL")
     ] = LogLevel.info,
+    log_format: Annotated[
+        LogFormat, Option("--log-format", case_sensitive=False, envvar="TIDEMILL_LOG_FORMAT")
+    ] = LogFormat.text,
+    metrics_port: Annotated[
+        int | None,
+        Option(
+            "--metrics-port",
+            metavar="PORT",
+            min=0,
+            max=65535,
+            envvar="TIDEMILL_METRICS_PORT",
+            help="Serve /metrics, /healthz and /readyz.",
+        ),
+    ] = None,
+    metrics_host: Annotated[
+        str, Option("--metrics-host", metavar="ADDRESS", envvar="TIDEMILL_METRICS_HOST")
+    ] = "127.0.0.1",
+    otel: Annotated[
+        bool, Option("--otel", envvar="TIDEMILL_OTEL", help="Send traces where OTEL_* says.")
+    ] = False,
     url: Url = None,
     namespace: Namespace = None,
     supervisor_fd: Annotated[int | None, Option(hidden=True)] = None,
+    report_dir: Annotated[str | None, Option(hidden=True)] = None,
 ) -> None:
     """Host an app's agents, and run their tasks until stopped."""
     from tidemill.cli._exit import exit_now
@@ -58,16 +85,25 @@ def worker(
     link = None if supervisor_fd is None else SupervisorLink(supervisor_fd)
     options: dict[str, Any] = {"url": url, "namespace": namespace}
     options |= {"concurrency": concurrency, "lease": lease, "grace": grace}
+    watching = Watching(log_format, metrics_host, None if link else metrics_port, report_dir, otel)
     if processes is None:
         from tidemill.cli._worker_process import serve
 
-        serve(app_path, options, burst=burst, log_level=log_level, link=link)
+        serve(app_path, options, watching, burst=burst, log_level=log_level, link=link)
     else:
-        _supervise(app_path, options, processes=processes, burst=burst, log_level=log_level)
+        _supervise(
+            app_path, options, watching, processes=processes, burst=burst, log_level=log_level
+        )
 
 
 def _supervise(
-    app_path: str, options: dict[str, Any], *, processes: int, burst: bool, log_level: str
+    app_path: str,
+    options: dict[str, Any],
+    watching: Watching,
+    *,
+    processes: int,
+    burst: bool,
+    log_level: str,
 ) -> None:
     from tidemill.cli._logging import log_as_service
     from tidemill.cli._supervisor import Supervisor
@@ -78,8 +114,9 @@ def _supervise(
         raise ConfigError("processes cannot share memory://; give a Redis URL")
     if os.name != "posix":
         raise ConfigError("--processes needs Linux or macOS; start several workers instead")
-    log_as_service(log_level)
+    log_as_service(log_level, watching.log_format)
     arguments = ["worker", f"--log-level={log_level}", *(["--burst"] if burst else []), app_path]
     # As variables, so that a password does not show in the children's command lines.
     variables = {f"TIDEMILL_{k.upper()}": str(v) for k, v in options.items() if v is not None}
-    Supervisor(arguments, variables, processes=processes, burst=burst, grace=grace).run()
+    with watch_children(watching, options, processes) as more:
+        Supervisor(arguments + more, variables, processes=processes, burst=burst, grace=grace).run()

@@ -13,6 +13,7 @@ from tidemill.cli._exit import FAILED
 from tidemill.cli._loader import load_app
 from tidemill.cli._logging import log_as_service
 from tidemill.cli._supervisor_link import SupervisorLink
+from tidemill.cli._watching import Watching, watch_process
 from tidemill.errors import TidemillError
 from tidemill.worker import Worker
 
@@ -24,17 +25,20 @@ _SIGNALS = signal.SIGTERM, signal.SIGINT
 def serve(
     app_path: str,
     options: Mapping[str, Any],
+    watching: Watching,
     *,
     burst: bool,
     log_level: str,
     link: SupervisorLink | None,
 ) -> None:
     try:
-        worker = Worker(load_app(app_path), **options)
-        log_as_service(log_level)
-        for number in _SIGNALS:  # once the worker has stopped, one more must not fail the exit
-            signal.signal(number, lambda *_: None)
-        _loop.run(_work(worker, burst, link))
+        with watch_process(watching) as watch:
+            worker = Worker(load_app(app_path), **options)
+            log_as_service(log_level, watching.log_format)
+            watch(worker)
+            for number in _SIGNALS:  # once the worker has stopped, one more must not fail the exit
+                signal.signal(number, lambda *_: None)
+            _loop.run(_work(worker, burst, link))
     except TidemillError as error:
         if link is None:
             raise

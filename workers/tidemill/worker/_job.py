@@ -15,6 +15,7 @@ from tidemill.worker._app import AgentSpec
 from tidemill.worker._outcomes import Failed, Finished, HandedBack, Outcome, Suspended
 from tidemill.worker._printer import Printer
 from tidemill.worker._state_cache import Snapshot
+from tidemill.worker._telemetry import is_watched, watch_turn
 from tidemill.worker._turn import Begun, WorkerTurn
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ class Job:
     turn: WorkerTurn | None = None
     state: Snapshot | None = None
     cancelled = False
+    commit_refused = False
     has_slot = False
     parked = 0  # how many of its asks are waiting
     slot_wanted: asyncio.Future[None] | None = None
@@ -59,7 +61,10 @@ class Job:
             self.state = self.host.cache.take(self.spec.name, claim.session)
         try:
             if begun := await self._begin():
-                await self._conclude(begun, await self._run_turn(begun))
+                if is_watched():
+                    await watch_turn(self, begun, self._play)
+                else:
+                    await self._play(begun)
         except Exception as error:
             self.state = None
             if not claim.lane.bus.closed:
@@ -165,6 +170,11 @@ class Job:
             self._suspect = False
             self.host.suspect_lock.release()
 
+    async def _play(self, begun: Begun) -> Outcome:
+        outcome = await self._run_turn(begun)
+        await self._conclude(begun, outcome)
+        return outcome
+
     async def _run_turn(self, begun: Begun, *, only_interrupt: bool = False) -> Outcome:
         if self._handed_back:
             return HandedBack()
@@ -200,6 +210,7 @@ class Job:
                 loaded_version=state.version if state else b"",
                 writes=outcome.writes,
             )
+            self.commit_refused = reply != b"committed"
             if reply == b"committed":
                 if state and outcome.changes is not None:
                     state.commit(outcome.changes, claim.token)

@@ -17,6 +17,7 @@ from tidemill.codec import dumps, loads
 from tidemill.errors import ConfigError, EncodeError, LimitExceeded
 from tidemill.settings._durations import Duration, milliseconds
 from tidemill.worker._outcomes import HandedBack, Suspended
+from tidemill.worker._telemetry import traced_step
 
 if TYPE_CHECKING:
     from tidemill.worker._turn import WorkerTurn
@@ -52,7 +53,7 @@ class Journal:
         self._running.add(path[-1])
         inside = enclosing_steps.set(path)
         try:
-            result = call()
+            result = traced_step(kind, name, call)()
             if inspect.isawaitable(result):
                 result = await result
             try:

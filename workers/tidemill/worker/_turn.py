@@ -15,6 +15,7 @@ from tidemill.bus._records import NewTask
 from tidemill.bus._turns import Writes
 from tidemill.client._info import as_messages
 from tidemill.client._new_task import Messages, check_size, new_task
+from tidemill.client._tracing import traced
 from tidemill.codec import dumps, loads
 from tidemill.errors import ConfigError, DecodeError, LimitExceeded
 from tidemill.models import Msg
@@ -231,6 +232,7 @@ class WorkerTurn:
     ) -> Any:
         return await self._journal.wait_for(name, payload, timeout)
 
+    @traced
     async def send(
         self,
         agent: str,
@@ -241,6 +243,7 @@ class WorkerTurn:
     ) -> None:
         self._send(self._outgoing(agent, msg, session=session, delay=delay))
 
+    @traced
     async def notify(
         self, agent: str, msgs: Msg | str | Sequence[Msg | str], *, session: str
     ) -> None:

@@ -1,0 +1,111 @@
+"""Turns on what `tidemill worker` is asked for: metrics, health checks and traces."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from tidemill.settings._options import BusSettings
+    from tidemill.worker import Worker
+    from tidemill.worker._reports import Report
+
+log = logging.getLogger("tidemill.worker")
+
+
+class Watching(NamedTuple):
+    """A supervised process has no port of its own, and leaves its reports in `report_dir`."""
+
+    log_format: str = "text"
+    metrics_host: str = "127.0.0.1"
+    metrics_port: int | None = None
+    report_dir: str | None = None
+    otel: bool = False
+
+
+@contextlib.contextmanager
+def watch_process(watching: Watching) -> Iterator[Callable[[Worker], None]]:
+    """Health checks answer from the start, while the app loads. Give the result its worker."""
+    with contextlib.ExitStack() as stack:
+        reporter, port = None, None
+        if watching.metrics_port is not None or watching.report_dir:
+            from tidemill.worker._reports import Reporter
+
+            reporter = Reporter()
+            stack.enter_context(reporter.reporting(watching.report_dir))
+            port = stack.enter_context(_serving(watching, reporter.read, reporter.settings, None))
+
+        def watch(worker: Worker) -> None:
+            if watching.otel:
+                _export_traces()
+            if reporter:
+                reporter.watch(worker)
+            _announce(watching, port)
+
+        yield watch
+
+
+@contextlib.contextmanager
+def watch_children(
+    watching: Watching, options: Mapping[str, Any], processes: int
+) -> Iterator[list[str]]:
+    """Gives the arguments that make a child take part."""
+    arguments = [f"--log-format={watching.log_format}", *(["--otel"] if watching.otel else [])]
+    if watching.metrics_port is None:
+        yield arguments
+        return
+    from tidemill.settings._options import BusSettings
+    from tidemill.worker._reports import ReportFolder
+
+    settings = BusSettings(url=options["url"], namespace=options["namespace"])
+    with (
+        tempfile.TemporaryDirectory(prefix="tidemill-", ignore_cleanup_errors=True) as folder,
+        _serving(watching, ReportFolder(folder).read, lambda: settings, processes) as port,
+    ):
+        _announce(watching, port)
+        yield [*arguments, f"--report-dir={folder}"]
+
+
+def _serving(
+    watching: Watching,
+    read: Callable[[], Report],
+    settings: Callable[[], BusSettings | None],
+    processes: int | None,
+) -> contextlib.AbstractContextManager[int | None]:
+    if watching.metrics_port is None:
+        return contextlib.nullcontext()
+    from tidemill.worker._monitor import Monitor
+
+    return Monitor(read, settings, processes).serving(watching.metrics_host, watching.metrics_port)
+
+
+def _announce(watching: Watching, port: int | None) -> None:
+    if port is not None:
+        log.info("metrics and health checks on %s, port %d", watching.metrics_host, port)
+
+
+def _export_traces() -> None:
+    """Sends spans where the standard OTEL_* variables say, unless the app has its own provider."""
+    from tidemill.client._tracing import is_tracing
+    from tidemill.settings._extras import needs_extra
+
+    if is_tracing():
+        return
+    with needs_extra("otel", "--otel"):
+        from opentelemetry import trace
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.resources import Resource
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
+        "OTEL_RESOURCE_ATTRIBUTES", ""
+    )
+    resource = Resource.create({} if named else {"service.name": "tidemill-worker"})
+    provider = TracerProvider(resource=resource)  # it sends what is left when the process ends
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
