@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import signal
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from tidemill.cli._options import Namespace
-from tidemill.cli._worker import LogLevel
+from tidemill.cli._worker import LogFormat, LogLevel
 
 if TYPE_CHECKING:
     import socket
@@ -38,6 +39,12 @@ def serve(
     log_level: Annotated[
         LogLevel, Option("--log-level", case_sensitive=False, envvar="TIDEMILL_LOG_LEVEL")
     ] = LogLevel.info,
+    log_format: Annotated[
+        LogFormat, Option("--log-format", case_sensitive=False, envvar="TIDEMILL_LOG_FORMAT")
+    ] = LogFormat.text,
+    otel: Annotated[
+        bool, Option("--otel", envvar="TIDEMILL_OTEL", help="Send traces where OTEL_* says.")
+    ] = False,
     url: Annotated[
         str | None,
         Option("--url", metavar="URL", help="Redis. [default: as for send; with --app, embedded]"),
@@ -49,6 +56,7 @@ def serve(
     from tidemill.cli._exit import exit_now
     from tidemill.cli._loader import load_app
     from tidemill.cli._logging import log_as_service
+    from tidemill.cli._watching import _export_traces
 
     for number in _SIGNALS:  # while there is nothing to wind down
         signal.signal(number, lambda *_: exit_now(0))
@@ -63,7 +71,11 @@ def serve(
         url = url or "memory://"
         worker = Worker(load_app(app_path), url, namespace=namespace)
     gateway = create_app(url, namespace=namespace)
-    log_as_service(log_level)
+    log_as_service(log_level, log_format)
+    if otel:
+        given = os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")  # a name in it comes later, and wins
+        os.environ["OTEL_RESOURCE_ATTRIBUTES"] = f"service.name=tidemill-gateway,{given}".strip(",")
+        _export_traces()
     with _server.listen(host, port) as listener:
         _loop.run(_serve(gateway, listener, worker))
 
@@ -81,8 +93,10 @@ async def _serve(gateway: FastAPI, listener: socket.socket, worker: Worker | Non
             worker.stop()
         server.stop()
 
-    with on_signals(stop, *_SIGNALS):
+    with contextlib.ExitStack() as until_stopped:
         async with hosting(worker) if worker else contextlib.nullcontext():
+            # Not sooner: a signal must still end an app whose lifespan hangs.
+            until_stopped.enter_context(on_signals(stop, *_SIGNALS))
             with contextlib.suppress(Refusal):  # logged; /readyz fails until Redis is there
                 await gateway.state.backend.ping()
             log.info("gateway ready: %s", address_of(listener))

@@ -82,6 +82,11 @@ def create_app(
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
+        # A request's span records its query, and its logs may quote the body.
+        telemetry={
+            "logs": False,
+            "exclude": lambda scope: b"token=" in scope.get("query_string", b""),
+        },
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend = Backend(client, tokens)

@@ -93,6 +93,7 @@ def _refusal(error: Exception) -> Refusal:
         return Refusal(error.status_code, code, message, error.headers)
     if not isinstance(error, errors.TidemillError):
         return Refusal(500, "internal_error", "the gateway failed; its log has the traceback")
+    # A ConfigError too, though not the caller's: the password has changed under an open client.
     login_refused = str(error).startswith("Redis at ")
     for kind, (status, code) in _BY_CAUSE.items():
         if isinstance(error, kind) and not login_refused:

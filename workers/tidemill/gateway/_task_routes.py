@@ -1,6 +1,7 @@
 """Submitting, following and steering tasks."""
 
 import contextlib
+import logging
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -20,6 +21,8 @@ from tidemill.gateway._names import AgentName
 from tidemill.gateway._requests import IdempotencyKey, NewTask, Signal, Wait
 from tidemill.gateway._responses import event_json, look_at, task_json
 from tidemill.models import Msg
+
+log = logging.getLogger("tidemill.gateway")
 
 KEEP_ALIVE = 15.0
 _STALLED_READER = 60.0
@@ -169,9 +172,11 @@ async def _stream(
     async with contextlib.aclosing(handle.events(after)) as events:
         while seconds_left(caller) > 0:
             event = None
-            with contextlib.suppress(TidemillError):
+            try:
                 async with backend.at_most(seconds_left(caller)):
                     event = await anext(events, None)
+            except TidemillError as error:
+                log.warning("the event stream of task %s ends early: %s", handle.id, error)
             if event is None:
                 return
             data = encode(event_json(event, caller))

@@ -12,6 +12,14 @@ export function newKey() {
   return crypto.getRandomValues(new Uint32Array(4)).join("-");
 }
 
+/** Keeps the digits of an integer that a JavaScript number would round, such as a long id. */
+export function parseJson(text) {
+  return JSON.parse(text, (_, value, context) => {
+    const rounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+    return rounded && context ? JSON.rawJSON(context.source) : value;
+  });
+}
+
 async function request(method, path, { query = {}, body, key, signal } = {}) {
   const headers = {};
   if (token.get()) headers.Authorization = `Bearer ${token.get()}`;
@@ -41,7 +49,7 @@ async function request(method, path, { query = {}, body, key, signal } = {}) {
 
 export async function call(method, path, options) {
   const response = await request(method, path, options);
-  return response.status === 204 ? null : response.json();
+  return response.status === 204 ? null : parseJson(await response.text());
 }
 
 /** Names go in the query, because a browser would resolve "." and ".." in a path. */
@@ -65,7 +73,7 @@ export async function* events(taskId, signal) {
         const lines = (rest + read.value).split("\n");
         rest = lines.pop();
         for (const line of lines.filter((one) => one.startsWith("data:"))) {
-          const event = JSON.parse(line.slice("data:".length));
+          const event = parseJson(line.slice("data:".length));
           after = event.id;
           yield event;
           if (event.kind === "finished") return;

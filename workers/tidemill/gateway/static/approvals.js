@@ -1,6 +1,6 @@
 // Turns that wait for a signal.
 
-import { call, newKey, poll } from "./api.js";
+import { call, newKey, parseJson, poll } from "./api.js";
 import { agentPicker, failureNotice, whose } from "./controls.js";
 import { actionButton, empty, fill, h, setText, syncList, toast } from "./dom.js";
 import { fleet, total } from "./fleet.js";
@@ -8,7 +8,7 @@ import { ago, json, number } from "./format.js";
 
 function typedValue(text) {
   try {
-    return JSON.parse(text);
+    return parseJson(text);
   } catch (error) {
     if (/^\s*[{[]/.test(text)) throw new Error(`The value is not valid JSON: ${error.message}`);
     return text;
@@ -31,7 +31,7 @@ export function question(task, onAnswered) {
       key = newKey(); // the turn may ask the very same again
       toast(outcome);
     } finally {
-      setTimeout(() => (controls.disabled = false), 1000); // outlasts a double click
+      setTimeout(() => (controls.disabled = false), 1000);
       fleet.refresh();
       onAnswered();
     }

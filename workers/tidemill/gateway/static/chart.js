@@ -82,7 +82,7 @@ export function chart({ title, hint, field, format, overall, least }) {
       distance(one) < distance(best) ? one : best,
     );
     plot.append(svg("path", { d: `M${x(sample.time)} 0V100`, class: "cursor" }));
-    tip.classList.toggle("right", pointer < 50);
+    tip.classList.toggle("right", pointer > 50);
     const rows = names
       .map((name) => [name, sample.agents.get(name)?.[field]])
       .filter(([, value]) => value != null)

@@ -67,15 +67,22 @@ export function conversation(target, signal, refresh) {
     const known = new Set(history.map((msg) => msg.id));
     history = [...history.slice(0, Math.max(overlap, 0)), ...page];
     for (const exchange of exchanges.values()) {
-      exchange.overtaken ||= exchange.result && page.some((msg) => !known.has(msg.id));
+      const isNews = (msg) => !known.has(msg.id) && msg.id !== exchange.task.task_id;
+      exchange.overtaken ||= exchange.result && page.some(isNews);
     }
     draw();
   }
 
   /** What an exchange adds to the history, which holds it once its turn has committed. */
   function rowsOf({ task, printed, result, overtaken }, stored) {
-    if (overtaken || stored.has(task.task_id) || stored.has(result?.msg?.id)) return [];
-    const input = task.input ? [{ name: "user", role: "user", content: task.input }] : [];
+    if (overtaken || stored.has(result?.msg?.id)) return [];
+    if (stored.has(task.task_id)) {
+      const keepsOnlyInputs = history.at(-1).id === task.task_id;
+      return keepsOnlyInputs ? [...printed.values()].map((msg) => ({ msg })) : [];
+    }
+    const input = task.input
+      ? [{ name: "user", role: "user", content: task.input, timestamp: task.submitted_at }]
+      : [];
     const rows = [...input, ...printed.values()].map((msg) => ({ msg }));
     if (result?.status === "done") return rows;
     if (result) {
@@ -106,8 +113,7 @@ export function conversation(target, signal, refresh) {
 
   /** One stream at a time: a session runs one turn, and a browser has few connections. */
   async function follow() {
-    const unfinished = [...exchanges.values()].filter((one) => !one.result);
-    const exchange = unfinished[0];
+    const exchange = [...exchanges.values()].find((one) => !one.result);
     if (following || !exchange || signal.aborted) return;
     following = true;
     let frame;

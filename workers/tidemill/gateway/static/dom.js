@@ -53,7 +53,9 @@ export function toast(text, kind = "ok") {
 /** A button that is disabled while `action` runs, and that shows its failure. */
 export function actionButton(selector, label, action) {
   const button = h(selector, { type: "button" }, label);
-  button.onclick = async () => {
+  button.onclick = async (event) => {
+    // By a double click's second half, the next row's button may have moved under the pointer.
+    if (event.detail > 1) return;
     button.disabled = true;
     try {
       await action();

@@ -7,7 +7,9 @@ import { actionButton, confirmed, empty, fill, h, link, syncList, toast } from "
 import { agentNames, fleet, onStatus } from "./fleet.js";
 import { inspector } from "./inspector.js";
 
+// Opening a session draws the list anew.
 let lastSearch = {};
+let lastScroll = 0;
 
 function sessionList(agent, open, signal) {
   const label = "Find or start a session";
@@ -33,6 +35,8 @@ function sessionList(agent, open, signal) {
     const typed = prefix ? [[prefix, true]] : [];
     syncList(list, [...typed, ...found.sessions.map((id) => [id, false])], entry);
     more.hidden = !found.more;
+    if (!list.onscroll && open) list.scrollTop = lastScroll;
+    list.onscroll = () => (lastScroll = list.scrollTop);
   }
   const reload = poll(signal, 3000, load, failureNotice());
   search.oninput = () => {
