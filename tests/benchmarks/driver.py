@@ -15,7 +15,7 @@ import uvloop
 
 from tests.benchmarks.catalog import SCENARIOS, SYSTEMS
 
-TRIAL_SECONDS = 90
+TRIAL_SECONDS = 45
 
 
 async def trial(system_class, scenario):

@@ -14,6 +14,7 @@ _COLUMNS = {
     "b.per_s": "B: tasks/s",
     "trip.p50_ms": "Round trip p50, ms",
     "a.submit_per_s": "Enqueued/s",
+    "a.redis_bytes": "Kept per task, B",
     "trip.worker_mb": "Worker, MB",
 }
 _ROWS = {
@@ -23,7 +24,34 @@ _ROWS = {
     "a.redis_life_us": "A: Redis CPU per task, with its submit and the read of its result, µs",
     "b.redis_life_us": "B: Redis CPU per task, with its submit and the read of its result, µs",
     "trip.p95_ms": "Idle round trip p95, ms",
+    "c.10000.redis_us": "C: Redis CPU per turn at 10,000 messages, one turn at a time, µs",
+    "c.two.alternation_percent": "C: turns that changed worker, with two workers, %",
+    "backlog.4000.cpu_us": "CPU per task with a backlog of 4,000, µs",
+    "backlog.40000.cpu_us": "CPU per task with a backlog of 40,000, µs",
+    "sessions.1000.cpu_us": "CPU per task in 1,000 sessions, µs",
+    "sessions.10000.cpu_us": "CPU per task in 10,000 sessions, µs",
+    "concurrency.100.cpu_us": "CPU per task with 100 sleeping turns, µs",
+    "concurrency.1000.cpu_us": "CPU per task with 1,000 sleeping turns, µs",
+    "concurrency.10000.cpu_us": "CPU per task with 10,000 sleeping turns, µs",
+    "start.help.ms": "`tidemill --help`, ms",
+    "start.client.ms": "Python with `import tidemill.client`, ms",
+    "token.p95_ms": "From `print` to the reader, p95, ms",
+    "cancel.p50_ms": "From `cancel` to the result, p50, ms",
+    "length.1000.cpu_ms": "CPU of worker, Redis and reader for 1,000 tokens, ms",
+    "length.10000.cpu_ms": "CPU of worker, Redis and reader for 10,000 tokens, ms",
+    "crowd.lag.p50_ms": "1,000 streaming turns: lag p50, ms",
+    "crowd.worker_percent": "1,000 streaming turns: worker's CPU, % of a core",
+    "crowd.client_percent": "1,000 streaming turns: client's CPU, % of a core",
+    "crowd.redis_percent": "1,000 streaming turns: Redis's CPU, % of a core",
+    "waiting.worker_mb": "10,000 waiting turns: worker's memory, MB",
+    "waiting.redis_percent": "10,000 waiting turns: Redis's CPU, % of a core",
 }
+_HISTORY_ROWS = [
+    ("tidemill", "c", "one worker"),
+    ("tidemill", "c.two", "two workers alternating"),
+    ("langgraph", "c", "in memory"),
+    ("langgraph", "c.delta", "in memory, delta channel"),
+]
 
 
 def number(value):
@@ -44,7 +72,7 @@ def markdown(run):
     failed = [
         f"**Failed:** {name}. Its figures are missing or partial." for name in run["failures"]
     ]
-    parts = [heading, _queues(run), _details(run), _targets(run), *failed]
+    parts = [heading, _queues(run), _history(run), _details(run), _targets(run), *failed]
     return "\n\n".join(filter(None, parts))
 
 
@@ -57,6 +85,18 @@ def _queues(run):
         if own.keys() & columns
     ]
     return _table(["System", *(_COLUMNS[key] for key in columns)], rows)
+
+
+def _history(run):
+    rows = [
+        [
+            f"{title(run, system)}, {how}",
+            *(_cell(own[f"{prefix}.{n}.cpu_us"]) for n in (20, 10_000)),
+        ]
+        for system, prefix, how in _HISTORY_ROWS
+        if f"{prefix}.20.cpu_us" in (own := run["figures"].get(system, {}))
+    ]
+    return _table(["C: CPU per turn, µs", "20 messages", "10,000 messages"], rows)
 
 
 def _details(run):
@@ -77,7 +117,8 @@ def _targets(run):
             rows.append([target.title, goal, _cell(values, target.unit), verdict])
     table = _table(["Target", "Goal", "Measured", "Verdict"], rows)
     left_out = len(TARGETS) - len(rows)
-    return f"{table}\n\nThis run did not measure {left_out} target(s)." if left_out else table
+    note = f"This run did not measure {left_out} target(s)." if left_out else ""
+    return f"{table}\n\n{note}".strip()
 
 
 def _cell(values, unit=""):

@@ -18,6 +18,9 @@ from tests.benchmarks.driver import TRIAL_SECONDS
 from tests.benchmarks.environments import ROOT, python_of, version_in
 from tests.support.servers import RedisServer
 
+MOST_ROUNDS = 5
+BUDGET_SECONDS = 9 * 60
+
 
 class Driver:
     """Started on first use. It and its workers are one process group, and end together."""
@@ -34,6 +37,8 @@ class Driver:
         self._process = None
 
     def trial(self, scenario):
+        if SCENARIOS[scenario].new_driver:
+            self.close()
         self._process = self._process or subprocess.Popen(
             self._command,
             cwd=ROOT,
@@ -58,51 +63,62 @@ class Driver:
         self._process = None
 
 
-def schedule(scenarios, systems, rounds):
-    """Each round runs every trial once; every other round takes the systems backwards."""
-    for number in range(rounds):
-        for scenario in scenarios:
-            taking_part = [name for name in systems if name in SCENARIOS[scenario].systems]
-            for system in taking_part[:: -1 if number % 2 else 1]:
-                yield number + 1, scenario, system
+def trials_of_round(number, scenarios, systems):
+    """Pairs of a scenario and a system. Every other round takes the systems backwards."""
+    return [
+        (scenario, system)
+        for scenario in scenarios
+        if number == 1 or not SCENARIOS[scenario].once
+        for system in systems[:: 1 if number % 2 else -1]
+        if system in SCENARIOS[scenario].systems
+    ]
 
 
-def run(scenarios, systems, rounds):
-    """The run as JSON data. `figures[system][figure]` holds a value for each round."""
-    trials = list(schedule(scenarios, systems, rounds))
-    pythons = {system: python_of(SYSTEMS[system].environment) for _, _, system in trials}
-    figures = {system: {} for system in pythons}
-    failures = {}
+def run(scenarios, systems, rounds=None):
+    """The run as JSON data. `figures[system][figure]` holds a value for each round.
+
+    Without `rounds`, another round starts only if it should end within the time budget.
+    """
+    taking_part = {system for _, system in trials_of_round(1, scenarios, systems)}
+    pythons = {s: python_of(SYSTEMS[s].environment) for s in SYSTEMS if s in taking_part}
+    record = {
+        "versions": {s: version_in(p, SYSTEMS[s].distribution) for s, p in pythons.items()},
+        "figures": {system: {} for system in pythons},
+        "failures": {},
+    }
     began = time.monotonic()
     with contextlib.ExitStack() as stack:
-        server = stack.enter_context(
-            RedisServer(stack.enter_context(tempfile.TemporaryDirectory()))
-        )
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        server = stack.enter_context(RedisServer(folder))
         drivers = {system: Driver(system, python, server) for system, python in pythons.items()}
         for driver in drivers.values():
             stack.callback(driver.close)
-        machine = _machine(server)
-        for number, scenario, system in trials:
-            if (name := f"{scenario} on {system}") in failures:
-                continue
-            server.command("FLUSHALL", "SYNC")
-            started = time.monotonic()
-            answer = drivers[system].trial(scenario)
-            took = time.monotonic() - started
-            print(f"round {number}/{rounds}: {name}, {took:.1f} s", file=sys.stderr)
-            if "error" in answer:
-                failures[name] = answer["error"]
-                print(answer["error"], file=sys.stderr)
-            for figure, value in answer.get("figures", {}).items():
-                figures[system].setdefault(figure, []).append(value)
-    return {
-        "machine": machine,
-        "versions": {s: version_in(p, SYSTEMS[s].distribution) for s, p in pythons.items()},
-        "rounds": rounds,
-        "seconds": round(time.monotonic() - began),
-        "figures": figures,
-        "failures": failures,
-    }
+        record["machine"] = _machine(server)
+        for number in range(1, (rounds or MOST_ROUNDS) + 1):
+            next_round = 0
+            for scenario, system in trials_of_round(number, scenarios, systems):
+                server.command("FLUSHALL", "SYNC")
+                took = _record_trial(record, drivers[system], scenario, system)
+                print(f"round {number}: {scenario} on {system}, {took:.1f} s", file=sys.stderr)
+                next_round += 0 if SCENARIOS[scenario].once else took
+            record |= {"rounds": number, "seconds": round(time.monotonic() - began)}
+            if not rounds and record["seconds"] + 1.1 * next_round > BUDGET_SECONDS:
+                break
+    return record
+
+
+def _record_trial(record, driver, scenario, system):
+    """The seconds that it took. A trial that has failed is not tried again."""
+    if (name := f"{scenario} on {system}") in record["failures"]:
+        return 0
+    began = time.monotonic()
+    answer = driver.trial(scenario)
+    if "error" in answer:
+        record["failures"][name] = answer["error"]
+        print(answer["error"], file=sys.stderr)
+    for figure, value in answer.get("figures", {}).items():
+        record["figures"][system].setdefault(figure, []).append(value)
+    return time.monotonic() - began
 
 
 def _machine(server):

@@ -52,25 +52,37 @@ def ratio(above, below):
     return lambda figures: list(map(operator.truediv, above(figures), below(figures)))
 
 
-def growth(large, small):
-    return ratio(ours(large), ours(small))
+def lower_than_taskiq(figure):
+    return ratio(taskiq(figure), ours(figure))
+
+
+def to_taskiq(figure):
+    return ratio(ours(figure), taskiq(figure))
+
+
+def growth(figure, small, large):
+    return ratio(ours(figure.format(large)), ours(figure.format(small)))
+
+
+def _langgraph_at_best(figures):
+    own = figures["langgraph"]
+    return min(own["c.10000.cpu_us"], own["c.delta.10000.cpu_us"], key=statistics.median)
 
 
 TARGETS = [
+    Target("A: tasks per CPU second, to taskiq", lower_than_taskiq("a.cpu_us"), "≥", 4),
+    Target("A: tasks per second, to taskiq", to_taskiq("a.per_s"), "≥", 4),
+    Target("B: tasks per CPU second, to taskiq", lower_than_taskiq("b.cpu_us"), "≥", 3),
+    Target("B: tasks per second, to taskiq", to_taskiq("b.per_s"), "≥", 3),
+    Target("C: cost at 10,000 messages, to 20", growth("c.{}.cpu_us", 20, 10_000), "≤", 1.5),
+    Target("C: the same, two workers alternating", growth("c.two.{}.cpu_us", 20, 10_000), "≤", 1.5),
     Target(
-        "A: tasks per CPU second, to taskiq", ratio(taskiq("a.cpu_us"), ours("a.cpu_us")), "≥", 4
+        "C: turns per CPU second at 10,000, to LangGraph's faster channel",
+        ratio(_langgraph_at_best, ours("c.10000.cpu_us")),
+        "≥",
+        100,
     ),
-    Target("A: tasks per second, to taskiq", ratio(ours("a.per_s"), taskiq("a.per_s")), "≥", 4),
-    Target(
-        "B: tasks per CPU second, to taskiq", ratio(taskiq("b.cpu_us"), ours("b.cpu_us")), "≥", 3
-    ),
-    Target("B: tasks per second, to taskiq", ratio(ours("b.per_s"), taskiq("b.per_s")), "≥", 3),
-    Target(
-        "Idle round trip p50, to taskiq",
-        ratio(ours("trip.p50_ms"), taskiq("trip.p50_ms")),
-        "≤",
-        0.8,
-    ),
+    Target("Idle round trip p50, to taskiq", to_taskiq("trip.p50_ms"), "≤", 0.8),
     Target(
         "`submit_many`, to the best peer in the run",
         ratio(ours("a.submit_per_s"), best_peer("a.submit_per_s")),
@@ -78,4 +90,46 @@ TARGETS = [
         2,
     ),
     Target("One hot session, to taskiq in A", ratio(ours("hot.per_s"), taskiq("a.per_s")), "≥", 1),
+    Target(
+        "Cost per task: backlog of 40,000, to 4,000",
+        growth("backlog.{}.cpu_us", 4_000, 40_000),
+        "≤",
+        1.3,
+    ),
+    Target(
+        "Cost per task: 10,000 sessions, to 1,000",
+        growth("sessions.{}.cpu_us", 1_000, 10_000),
+        "≤",
+        1.3,
+    ),
+    Target(
+        "Cost per task: 1,000 sleeping turns, to 100",
+        growth("concurrency.{}.cpu_us", 100, 1_000),
+        "≤",
+        1.3,
+    ),
+    Target(
+        "Cost per task: 10,000 sleeping turns, to 1,000",
+        growth("concurrency.{}.cpu_us", 1_000, 10_000),
+        "≤",
+        1.3,
+    ),
+    Target("Idle worker: memory", ours("idle.worker_mb"), "<", 70, " MB"),
+    Target("Idle worker: CPU", ours("idle.worker_percent"), "<", 1, "% of a core"),
+    Target("Redis memory for a finished task of A", ours("a.redis_bytes"), "<", 1_000, " B"),
+    Target(
+        "Extras or fakeredis loaded by `tidemill --help`", ours("start.help.optional"), "≤", 0, ""
+    ),
+    Target("The same, by `import tidemill.client`", ours("start.client.optional"), "≤", 0, ""),
+    Target("From `print` to the reader, p50", ours("token.p50_ms"), "<", 10, " ms"),
+    Target("From `cancel` to the result, p95", ours("cancel.p95_ms"), "<", 100, " ms"),
+    Target("1,000 streaming turns: worker's peak memory", ours("crowd.worker_mb"), "<", 300, " MB"),
+    Target("1,000 streaming turns: client's peak memory", ours("crowd.client_mb"), "<", 300, " MB"),
+    # Keeping up is taken to mean that readers are less than five tokens behind.
+    Target("1,000 streaming turns keep up: lag p95", ours("crowd.lag.p95_ms"), "<", 250, " ms"),
+    # "About ten times" gets the same slack as the other tenfold loads.
+    Target("Cost of 10,000 tokens, to 1,000", growth("length.{}.cpu_ms", 1_000, 10_000), "≤", 13),
+    Target(
+        "10,000 waiting turns: worker's CPU", ours("waiting.worker_percent"), "<", 1, "% of a core"
+    ),
 ]

@@ -12,31 +12,35 @@ from tests.benchmarks.meter import family
 
 
 class WorkerProcess:
-    """`arguments` are Python's. If the trial fails, its error carries the worker's last words."""
+    """`arguments` are Python's. Entering waits for `ready` in the log, whose end errors carry."""
 
-    def __init__(self, *arguments):
+    def __init__(self, *arguments, ready="", variables=None):
         self._command = [sys.executable, *map(str, arguments)]
+        self._ready = ready
+        self._variables = os.environ | (variables or {})
 
-    def __enter__(self):
-        self._log = tempfile.TemporaryFile("w+")
+    async def __aenter__(self):
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed on exit)
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.DEVNULL, stdout=self._log, stderr=self._log
+            self._command,
+            env=self._variables,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
         )
         self.pid = self._process.pid
+        while self._ready not in self._output():
+            if self._process.poll() is not None:
+                raise RuntimeError(f"the worker did not start:\n{self._output()}")
+            await asyncio.sleep(0.02)
         return self
 
-    def __exit__(self, kind, error, traceback):
+    async def __aexit__(self, kind, error, traceback):
         self._signal(signal.SIGKILL)
         self._process.wait()
-        if error:
-            error.add_note(f"the worker's log ends:\n{self._output()[-2000:]}")
+        if error and (output := self._output()):
+            error.add_note(f"the worker's log ends:\n{output[-2000:]}")
         self._log.close()
-
-    async def logged(self, text):
-        while text not in self._output():
-            if self._process.poll() is not None:
-                raise RuntimeError(f"the worker exited with code {self._process.returncode}")
-            await asyncio.sleep(0.02)
 
     @contextlib.contextmanager
     def paused(self):

@@ -1,11 +1,14 @@
 """The work that every system is given, and the checks of what comes back."""
 
 import os
+import time
 
 MESSAGE_BYTES = 200
 WINDOW = 20
 SESSIONS = 500
 _LABEL = 8
+TOKEN_CHARS = 6
+_TICKS = 16**TOKEN_CHARS
 
 
 class WrongResult(Exception):
@@ -35,6 +38,20 @@ def describe_window(texts):
     return f"{sum(map(len, texts))} {texts[-2][:_LABEL]} {texts[-1][:_LABEL]}"
 
 
+def describe_tail(length, last_ten):
+    """Workload C's reply: the history's length, and which messages end it."""
+    return " ".join([str(length), *(text[:_LABEL] for text in last_ten)]).ljust(MESSAGE_BYTES)
+
+
+def token():
+    """A token is the time of its making, in steps of 10 µs on a clock that processes share."""
+    return f"{time.monotonic_ns() // 10_000 % _TICKS:0{TOKEN_CHARS}x}"
+
+
+def ms_between(earlier, later):
+    return (int(later, 16) - int(earlier, 16)) % _TICKS / 100
+
+
 def expect(what, got, wanted):
     if len(got) != len(wanted):
         raise WrongResult(f"{what}: {len(got)} results, not {len(wanted)}")
@@ -57,3 +74,19 @@ def expect_windows(replies, *, ordered):
         while chain[-1] in successor:
             chain.append(successor.pop(chain[-1]))
         expect(f"turns of session {session}", sorted(chain[1:]), own[session::SESSIONS])
+
+
+class Conversation:
+    """Workload C as it should go: a turn appends the question, reads ten, and appends its reply."""
+
+    def __init__(self, name, length):
+        self.name = name
+        self._texts = [message(number) for number in range(length)]
+
+    def question(self):
+        return message(len(self._texts))
+
+    def check(self, reply):
+        self._texts.append(self.question())
+        expect("C", [reply], [describe_tail(len(self._texts), self._texts[-10:])])
+        self._texts.append(reply)

@@ -31,7 +31,7 @@ async def warm_up(system, workload, jobs):
 
 
 async def drain(system, worker, workload, jobs):
-    submitting, working, reading = Meter(), Meter(worker), Meter()
+    submitting, working, reading = Meter(), Meter(worker), Meter(worker)
     await asyncio.sleep(0.05)  # the worker ends what it was doing, and waits for more
     with worker.paused(), submitting:
         handles = await system.submit(workload, jobs)
@@ -39,4 +39,6 @@ async def drain(system, worker, workload, jobs):
         await system.finished(handles)
     with reading:
         replies = await system.results(handles)
+    if reading.worker > 0.01 + 0.05 * working.worker and not system.polls:
+        raise RuntimeError("the worker was still busy when the measurement ended")
     return Drained(replies, submitting, working, reading)

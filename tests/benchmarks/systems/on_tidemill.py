@@ -2,7 +2,7 @@
 
 from tests.benchmarks.systems.queue import CONCURRENCY, Queue
 from tests.benchmarks.worker_process import WorkerProcess
-from tests.benchmarks.workloads import WrongResult, redis_url
+from tests.benchmarks.workloads import SESSIONS, WrongResult, redis_url
 from tidemill.client import Client
 from tidemill.models import Task
 
@@ -23,6 +23,7 @@ class Tidemill(Queue):
         return WorkerProcess(
             *("-m", "tidemill.cli", "worker", f"tests.benchmarks.systems.tidemill_apps:{workload}"),
             *("--url", redis_url(), "--concurrency", concurrency),
+            ready="worker ready",
         )
 
     async def submit(self, workload, jobs):
@@ -37,7 +38,7 @@ class Tidemill(Queue):
 
     async def finished(self, handles):
         await handles[-1].result()
-        await self.results(handles[-CONCURRENCY:])
+        await self.results(handles[-SESSIONS:])
 
     async def results(self, handles):
         ended = {result.task_id: result async for result in self.client.as_completed(handles)}

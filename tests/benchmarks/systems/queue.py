@@ -15,8 +15,9 @@ POLL_SECONDS = 0.001
 class Queue(ABC):
     """A workload is "echo" or "window". A job is a pair of a session, or `None`, and a text."""
 
-    backlog = 1_500  # of workload A: enough to keep the worker busy for a second or two
+    backlog = 1_000  # of workload A: enough to keep the worker busy for a second or two
     ordered = False
+    polls = False  # whether its worker is busy when there is no work
 
     async def __aenter__(self):
         self.redis = Redis.from_url(redis_url(), socket_timeout=None)
@@ -38,7 +39,7 @@ class Queue(ABC):
         """Waits for a task's reply, as promptly as the system can."""
 
     def result_key(self, handle):
-        """The key that exists once the task has finished. Only `finished` needs it."""
+        """The key that exists once the task has finished. Only `all_done` needs it."""
         raise NotImplementedError
 
     async def ask(self, text):
@@ -48,9 +49,11 @@ class Queue(ABC):
     async def finished(self, handles):
         """Waits for a backlog to drain, at next to no cost to Redis."""
         for watched in (handles[-1:], handles[-5 * CONCURRENCY :]):
-            keys = [self.result_key(handle) for handle in watched]
-            while await self.redis.exists(*keys) < len(keys):
+            while not await self.all_done(watched):
                 await asyncio.sleep(0.005)
+
+    async def all_done(self, handles):
+        return await self.redis.exists(*map(self.result_key, handles)) == len(handles)
 
     async def results(self, handles):
         return await in_groups(self.result, handles)
