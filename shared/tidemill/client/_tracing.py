@@ -1,4 +1,4 @@
-"""OpenTelemetry spans, for a process that has set a tracer provider. Others never import it."""
+"""OpenTelemetry spans, for a process that has set a tracer provider. Others need no extra."""
 
 from __future__ import annotations
 
@@ -15,8 +15,12 @@ Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
 
 def is_tracing() -> bool:
-    # Other libraries import the API, so that alone says nothing. Another thread may be midway.
-    provider = getattr(sys.modules.get("opentelemetry.trace"), "get_tracer_provider", None)
+    # redis-py imports the API wherever it is installed, so that alone says nothing. The private
+    # name is only a shortcut: with no provider set, the public call reads the environment.
+    api = sys.modules.get("opentelemetry.trace")
+    if api is None or getattr(api, "_TRACER_PROVIDER", True) is None:
+        return False
+    provider = getattr(api, "get_tracer_provider", None)  # another thread may be importing it
     return provider is not None and not type(provider()).__name__.startswith(("Proxy", "NoOp"))
 
 
