@@ -46,6 +46,10 @@ class Arguments:
             return {**kwargs, self._first: self._message(agent, kwargs[self._first])}
         return kwargs
 
+    def after_hooks(self, before: Kwargs, after: Kwargs) -> Kwargs:
+        """What the method gets, if pre-hooks have made `after` of `before`."""
+        return after
+
     def bind(self, args: Args, kwargs: Kwargs) -> Kwargs:
         try:
             bound = self._signature.bind(*args, **kwargs)
@@ -81,6 +85,31 @@ class Arguments:
         if isinstance(value, list) and any(isinstance(item, str) for item in value):
             return [self._message(agent, item) for item in value]
         return value
+
+
+class PrintArguments(Arguments):
+    """Readers tell messages apart by id, so a growing message must keep its own."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        super().__init__(method, "assistant", optional_first=False)
+
+    def normalized(self, agent: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        """A string carries on the agent's last one, if that was printed with `last=False`."""
+        given = args[0] if args else kwargs.get(self._first)
+        args, kwargs = super().normalized(agent, args, kwargs)
+        if self._takes_message and isinstance(given, str):
+            msg = args[0] if args else kwargs[self._first]
+            bound = self.bind(args, kwargs)
+            last = bound.get("last", kwargs.get("last", args[1] if len(args) > 1 else True))
+            msg.id = agent._growing_string_id or msg.id
+            agent.__dict__["_growing_string_id"] = None if last else msg.id
+        return args, kwargs
+
+    def after_hooks(self, before: Kwargs, after: Kwargs) -> Kwargs:
+        old, new = before.get(self._first), after.get(self._first)
+        if isinstance(old, Msg) and isinstance(new, Msg) and new.id != old.id:
+            return {**after, self._first: new.model_copy(update={"id": old.id})}
+        return after
 
 
 def _key(parameter: Parameter) -> str:

@@ -34,6 +34,7 @@ class AgentBase(StateModule, metaclass=AgentMeta):
     _instance_hooks: Table = MappingProxyType({})
     _running_replies: tuple[RunningReply, ...] = ()
     _answered_interrupt = False  # whether `handle_interrupt` has given an answer
+    _growing_string_id: str | None = None  # of the string last printed with `last=False`
     _class_hooks: ClassVar[dict[str, Chain]]
     _hooked_methods: ClassVar[tuple[str, ...]] = ("reply", "print", "observe")
     _required_state = ("_observed_msgs",)

@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from functools import partial, wraps
 from typing import TYPE_CHECKING, Any
 
-from tidemill.agents._arguments import Args, Arguments, Kwargs
+from tidemill.agents._arguments import Args, Arguments, Kwargs, PrintArguments
 from tidemill.agents._hooks import Chain, Table, run_post_hooks, run_pre_hooks
 from tidemill.errors import ConfigError
 from tidemill.models import Msg
@@ -103,7 +103,10 @@ def _refusing(name: str, problem: str) -> Any:
 
 
 def _hooked(name: str, method: _Method) -> _Method:
-    arguments = Arguments(method, "assistant" if name == "print" else "user", optional_first=False)
+    printing = name == "print"
+    arguments = (
+        PrintArguments(method) if printing else Arguments(method, "user", optional_first=False)
+    )
     kind = name.lstrip("_")
     pre, post = f"pre_{kind}", f"post_{kind}"
 
@@ -187,7 +190,8 @@ async def _run(
     intercept = None
     if before:
         normalize = partial(arguments.normalized_by_name, agent)
-        bound, intercept = await run_pre_hooks(agent, before, bound, normalize)
+        edited, intercept = await run_pre_hooks(agent, before, bound, normalize)
+        bound = arguments.after_hooks(bound, edited)
         if intercept is None:
             args, kwargs = arguments.unbind(fast_copy(bound))
     output = await method(*args, **kwargs) if intercept is None else intercept.output
