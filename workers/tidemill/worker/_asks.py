@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import random
 from typing import TYPE_CHECKING
 
 from tidemill.bus import _sessions, _tasks
 from tidemill.bus._bus import Bus
-from tidemill.bus._records import NewTask
+from tidemill.bus._records import NewTask, ResultRecord
 from tidemill.client._info import reply_of, task_result
 from tidemill.errors import PermanentError, QueueFull
 from tidemill.models import Msg
@@ -35,11 +36,25 @@ async def ask(turn: WorkerTurn, task: NewTask) -> Msg:
         await turn.until_ended()
     try:
         with turn.clock_stopped():
-            record = await job.host.waiters.result(task.id)
-            await job.unpark()
+            try:
+                record = await _result_within(turn, task.id)
+            finally:  # also if the agent gives up on the ask, and goes on
+                if not (job.cancelled or turn.outcome.done()):
+                    await job.unpark()
     finally:
         job.parked -= 1
     return reply_of(task_result(task.id.decode(), record))
+
+
+async def _result_within(turn: WorkerTurn, task_id: bytes) -> ResultRecord:
+    """Ends with the turn, which an ask in another asyncio task could outlive."""
+    result = turn.job.host.waiters.result(task_id)
+    try:
+        await asyncio.wait([result, turn.outcome], return_when="FIRST_COMPLETED")
+        turn.check_running()
+        return result.result()
+    finally:
+        result.cancel()
 
 
 async def _refuse_deadlock(bus: Bus, asker: bytes, task: NewTask) -> None:

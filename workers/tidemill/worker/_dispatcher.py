@@ -130,7 +130,7 @@ class Dispatcher:
 
     def _free_slot(self, job: Job) -> None:
         if job.slot_wanted is not None:
-            job.slot_wanted.cancel()
+            job.slot_wanted.set_result(None)  # it goes on beside the ask that lends the slot
             job.slot_wanted = None
             self._queue.remove(job)
         if not job.has_slot:

@@ -1,9 +1,12 @@
 """What a failed attempt leaves in its result and in the log, and whether it is tried again."""
 
 import math
+import os
 import traceback
+from pathlib import PurePath
 from typing import NamedTuple
 
+import tidemill
 from tidemill.errors import (
     ConfigError,
     DecodeError,
@@ -18,6 +21,8 @@ from tidemill.worker._app import AgentSpec
 _MISUSE = (ConfigError, DecodeError, EncodeError, LimitExceeded)
 _LONGEST_MESSAGE, _LONGEST_TRACEBACK = 4_000, 16_000
 _LONGEST_DELAY = 365 * 86_400
+_TIDEMILL = tuple(os.path.join(root, "") for root in tidemill.__path__)
+_PYTHON = os.path.join(os.path.dirname(os.__file__), ""), "<frozen "
 
 
 class Failure(NamedTuple):
@@ -43,6 +48,14 @@ def describe(error: BaseException, spec: AgentSpec, attempt: int) -> Failure:
     if isinstance(error, _MISUSE) or not frames:
         summary = f"{name}: {message}"
     else:
-        summary = f"{name} at {frames[-1].filename}:{frames[-1].lineno}"
+        place = min(reversed(frames), key=_distance_from_app)
+        summary = f"{name} at {place.filename}:{place.lineno}"
     trace = "".join(traceback.format_exception(error))[-_LONGEST_TRACEBACK:]
     return Failure(name, message, trace, retry_in, summary)
+
+
+def _distance_from_app(frame: traceback.FrameSummary) -> tuple[bool, bool]:
+    """Orders the app's own files first, then installed packages, then Tidemill and Python."""
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(PurePath(frame.filename).parts)
+    roots = _TIDEMILL if installed else _TIDEMILL + _PYTHON
+    return frame.filename.startswith(roots), installed

@@ -235,6 +235,7 @@ class Job:
         return True
 
     async def _fail(self, begun: Begun, failed: Failed) -> None:
+        interrupted = self.cancelled and begun.kind == b"reply"
         failure = _failures.describe(failed.error, self.spec, begun.attempt)
         reply = await self.claim.fail(
             retry_in=failure.retry_in,
@@ -246,6 +247,8 @@ class Job:
         attempt = f"attempt {begun.attempt} of {self.spec.max_attempts}"
         if reply == b"retrying":
             self.log.warning("%s failed, and another follows: %s", attempt, failure.summary)
+        elif reply == b"cancelled" and interrupted:
+            self.log.warning("handle_interrupt failed, so no state is kept: %s", failure.summary)
         elif reply == b"failed":
             self.log.error("%s failed, and the task is a dead letter: %s", attempt, failure.summary)
 

@@ -32,7 +32,7 @@ class Journal:
         self._claim = turn.job.claim
         self._limits = self._claim.lane.bus.limits
         self._occurrences: Counter[tuple[tuple[str, ...], str, str]] = Counter()
-        self._running: set[str] = set()
+        self.running: dict[str, asyncio.Task[Any] | None] = {}
         self._waits: dict[tuple[str, ...], Wait] = {}
 
     def key(self) -> str:
@@ -50,7 +50,7 @@ class Journal:
         if path[-1] in recorded:
             return loads(recorded[path[-1]])
         await self._turn.stop_if_cancelled()
-        self._running.add(path[-1])
+        self.running[path[-1]] = asyncio.current_task()
         inside = enclosing_steps.set(path)
         try:
             result = traced_step(kind, name, call)()
@@ -74,7 +74,7 @@ class Journal:
         encoded, slot = dumps(payload), signal_slot(name)
         check_size(len(encoded), f"the payload of wait {name!r}", self._limits)
         timeout_ms = None if timeout is None else milliseconds(timeout, "timeout")
-        self._running.add(path[-1])
+        self.running[path[-1]] = asyncio.current_task()
         try:
             outcome, *detail = await self._claim.wait(
                 wait_id=path[-1], slot=slot, digest=fingerprint(payload), timeout_ms=timeout_ms
@@ -96,7 +96,7 @@ class Journal:
             self._ended(path[-1])
 
     def _ended(self, step_id: str) -> None:
-        self._running.discard(step_id)
+        self.running.pop(step_id, None)
         if self._waits:
             # A moment later, so that the code after the step can start its next one.
             asyncio.get_running_loop().call_soon(self._suspend_if_blocked)
@@ -104,7 +104,7 @@ class Journal:
     def _suspend_if_blocked(self) -> None:
         """Steps that run beside a wait finish first, so that suspending cuts off none."""
         blocked = {step_id for path in self._waits for step_id in path}
-        if self._waits and self._running <= blocked:
+        if self._waits and self.running.keys() <= blocked:
             self._turn.end(Suspended(list(self._waits.values())))
 
     def _next_path(self, kind: str, name: str) -> tuple[str, ...]:

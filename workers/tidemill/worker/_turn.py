@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
 # How long an interrupted agent has to answer, and how long an ended one has to unwind.
 _INTERRUPT_GRACE, _UNWIND_GRACE = 5.0, 1.0
+# How long steps that outlive a failed turn have to finish and be recorded.
+_STRAY_STEP_GRACE = 5.0
 
 
 class Begun(NamedTuple):
@@ -85,13 +88,21 @@ class WorkerTurn:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._writes) or not self.task.done()
+        return bool(self._writes) or not self.task.done() or "_journal" in self.__dict__
 
     async def settle(self) -> None:
         """Lets the agent's `finally` blocks run, and its recorded steps reach Redis."""
-        await asyncio.wait([self.task], timeout=_UNWIND_GRACE)
+        if not self.task.done():
+            await asyncio.wait([self.task], timeout=_UNWIND_GRACE)
         if not self.task.done():
             self.job.log.warning("the agent ignores cancellation, and is left behind")
+        # Such as the others of a `gather` in which one raised. No retry may run beside them.
+        if strays := {task for task in self._journal.running.values() if task} - {self.task}:
+            if isinstance(self.outcome.result(), Failed) and not self.job.cancelled:
+                await asyncio.wait(strays, timeout=_STRAY_STEP_GRACE)
+            for task in strays:
+                if not task.cancelling():
+                    task.cancel()
         if self._writes:
             await asyncio.wait(self._writes)
 
@@ -169,8 +180,14 @@ class WorkerTurn:
         raise asyncio.CancelledError("the turn has ended")
 
     async def stop_if_cancelled(self) -> None:
-        """A cancelled task replays what it had done, and is interrupted where that ends."""
-        if self.job.cancelled and self._agent is not None and self._agent._request_interrupt():
+        """A cancelled task replays what it had done, and is interrupted where that ends.
+
+        Code that cleans up after that interrupt goes on.
+        """
+        agent = self._agent
+        if not self.job.cancelled or agent is None or _unwinding():
+            return
+        if agent._request_interrupt():
             await self.until_ended()
 
     async def write(self, call: asyncio.Future[bytes]) -> None:
@@ -284,6 +301,14 @@ class WorkerTurn:
                 "after it"
             )
         self._sends.append(task)
+
+
+def _unwinding() -> bool:
+    """Whether this runs in an `except`, `finally` or `__aexit__` that a cancellation led to."""
+    error = sys.exception()
+    while error is not None and not isinstance(error, asyncio.CancelledError):
+        error = error.__context__
+    return error is not None
 
 
 def _checked_reply(agent: AgentBase, reply: object) -> Msg:
