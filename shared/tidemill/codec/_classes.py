@@ -1,7 +1,7 @@
 """The local classes that can be stored, and a cached plan for each."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import is_dataclass
 from enum import Enum
@@ -9,12 +9,17 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, Generic, TypeVar, overload
 
+from msgpack import ExtType, packb
 from pydantic import BaseModel, RootModel
 
-from tidemill.codec._compile import Read, Write, compile_reader, compile_writer
-from tidemill.codec._definitions import ClassDef, pack_definition
+from tidemill.codec._compiled_readers import Read, compile_reader
+from tidemill.codec._compiled_writers import Write, compile_list_writer, compile_writer
+from tidemill.codec._definitions import ClassDef, class_markers, pack_definition
 from tidemill.codec._fields import LocalField, read_fields
+from tidemill.codec._frame import max_nesting
 from tidemill.codec._instances import STANDS_FOR
+from tidemill.codec._scalars import OBJECT_CODE
+from tidemill.codec._source import may_be_native, native_depth
 from tidemill.codec._types import ANY, NONE, TypeSpec, union
 from tidemill.models import BaseSerialization
 from tidemill.models._base import parametrized_tag
@@ -41,12 +46,30 @@ class Plan:
         self.packed = pack_definition(self.definition)
 
     @cached_property
+    def head(self) -> bytes | None:
+        """What follows the array's header in a payload of one such object, if it can be flat."""
+        fields = self.fields.values()
+        if issubclass(self.cls, Enum) or native_depth(fields) > max_nesting():
+            return None
+        if not all(may_be_native(field.spec) for field in fields):
+            return None
+        return packb(ExtType(OBJECT_CODE, class_markers(0)[0] + self.packed))
+
+    @cached_property
     def write(self) -> Write:
-        return compile_writer(self.cls, self.fields.values(), self.packed)
+        return compile_writer(self, resolver.family)
+
+    @cached_property
+    def write_list(self) -> Write:
+        return compile_list_writer(self, resolver.family)
 
     @cached_property
     def read(self) -> Read:
         return compile_reader(self.cls, self.fields.values())
+
+    @cached_property
+    def read_flat(self) -> Read:
+        return compile_reader(self.cls, self.fields.values(), flat=True)
 
 
 class ClassResolver:
@@ -55,12 +78,14 @@ class ClassResolver:
     def __init__(self) -> None:
         self.plans: dict[type, Plan] = {}
         self.plans_by_definition: dict[bytes, Plan] = {}
+        self.plans_by_head: dict[bytes, Plan] = {}
         self._annotations_followed = False
         registry.on_change.append(self._forget)
 
     def _forget(self) -> None:
         self.plans.clear()
         self.plans_by_definition.clear()
+        self.plans_by_head.clear()
         self._annotations_followed = False
 
     def plan_for(self, cls: type) -> Plan | None:
@@ -75,7 +100,21 @@ class ClassResolver:
         plan = self.plans[cls] = self.plans.get(cls) or Plan(cls)
         if registry.classes.get(plan.definition.tag) is cls:
             self.plans_by_definition[plan.packed] = plan
+            if plan.head:
+                self.plans_by_head[plan.head] = plan
         return plan
+
+    def family(self, base: type) -> Iterator[Plan]:
+        """The plans of `base` and its subclasses, but for those that only serve as bases."""
+        for cls in dict.fromkeys(registry.classes.copy().values()):
+            only_a_base = inspect.isabstract(cls) or getattr(cls, "__polymorphic_base__", False)
+            if base in cls.__mro__ and not only_a_base:
+                try:
+                    plan = self.plan_for(cls)
+                except Exception:  # One odd class must not make the others unwritable.
+                    continue
+                if plan and plan.cls is cls:
+                    yield plan
 
     def nearest(self, definition: ClassDef) -> Plan | None:
         """The plan of the class with this tag, else that of its nearest known ancestor."""

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from functools import cache
+from struct import Struct
 from zlib import crc32
 
 import msgpack
@@ -11,7 +12,7 @@ from tidemill.settings import Limits
 
 MAGIC = 0xC1  # Unused by msgpack and invalid in UTF-8, so nothing else is taken for a payload.
 VERSION = 1
-_PREFIX = bytes((MAGIC, VERSION))
+_header = Struct(">BBI").pack
 _HEADER_SIZE = 6
 
 _SMALL_BODY = 2048
@@ -19,20 +20,34 @@ _OPENS_CONTAINER = bytes(0x80 <= byte <= 0x9F or 0xDC <= byte <= 0xDF for byte i
 
 
 def seal(body: bytes) -> bytes:
-    return _PREFIX + crc32(body).to_bytes(4) + body
+    return _header(MAGIC, VERSION, crc32(body)) + body
 
 
 def unseal(payload: bytes | bytearray | memoryview) -> bytes:
     """The body, once its checksum, nesting and lengths are known to be sound."""
+    return check_shape(checked_body(payload))
+
+
+def checked_body(payload: bytes | bytearray | memoryview) -> bytes:
+    """The body, once its checksum matches."""
     if type(payload) is not bytes:
         if not isinstance(payload, bytes | bytearray | memoryview):
             raise DecodeError(f"a payload is bytes, not {type(payload).__name__}")
         payload = bytes(payload)
     body = payload[_HEADER_SIZE:]
-    if not body or not payload.startswith(_PREFIX + crc32(body).to_bytes(4)):
+    if not body or payload[:_HEADER_SIZE] != _header(MAGIC, VERSION, crc32(body)):
         raise DecodeError(_explain_header(payload))
+    return body
+
+
+def check_shape(body: bytes) -> bytes:
+    """`body`, unless it nests too deep or has forged lengths, which are never allocated."""
+    limit = max_nesting()
+    if len(body) <= _SMALL_BODY and body.translate(_OPENS_CONTAINER).count(1) <= limit:
+        return body
     try:
-        if is_too_deep(body):
+        # msgpack's own limit is fixed, so the levels that ours forbids are used up beforehand.
+        if _overflows(_unpacker_depth() - limit, body):
             raise DecodeError(f"the payload is {too_deep_message()}")
     except (ValueError, msgpack.UnpackException):
         raise DecodeError("the payload is malformed: it is not one whole msgpack value") from None
@@ -61,15 +76,6 @@ def max_nesting() -> int:
 
 def too_deep_message() -> str:
     return f"nested more than {max_nesting()} deep (TIDEMILL_MAX_NESTING)"
-
-
-def is_too_deep(body: bytes) -> bool:
-    """Also raises if a large body's lengths are forged, before anything is allocated for them."""
-    limit = max_nesting()
-    if len(body) <= _SMALL_BODY and body.translate(_OPENS_CONTAINER).count(1) <= limit:
-        return False
-    # msgpack's own limit is fixed, so the levels that ours forbids are used up beforehand.
-    return _overflows(_unpacker_depth() - limit, body)
 
 
 def _overflows(levels: int, body: bytes) -> bool:

@@ -3,110 +3,121 @@
 from functools import lru_cache
 from typing import Any
 
-from msgpack import ExtType, Packer, packb
+from msgpack import ExtType
 
 from tidemill.codec._classes import Plan, resolver
-from tidemill.codec._compile import NATIVE_TYPES, Write
-from tidemill.codec._convert import Mismatch, convert
+from tidemill.codec._compiled_writers import BATCH, Write
+from tidemill.codec._convert import Mismatch
 from tidemill.codec._definitions import ClassDef, FieldDef, Record, class_markers, pack_definition
 from tidemill.codec._faults import checked_fields, explain
-from tidemill.codec._frame import is_too_deep, seal, too_deep_message
+from tidemill.codec._frame import max_nesting, seal, too_deep_message
 from tidemill.codec._instances import kept_by
+from tidemill.codec._packing import PLACEHOLDER, Key, array_header, extension, pack, splice
 from tidemill.codec._plain import in_fixed_order
 from tidemill.codec._scalars import COLLECTION_CODES, OBJECT_CODE, SCALAR_BY_TYPE
-from tidemill.codec._types import TypeSpec
+from tidemill.codec._source import NATIVE_TYPES
+
+_Markers = tuple[ExtType, ExtType]
 
 _COLLECTION_MARKERS = {kind: ExtType(code, b"") for kind, code in COLLECTION_CODES.items()}
-_MAX_POOLED_BYTES = 1 << 20
 
 
-class WriteMetaContext(dict[bytes, ExtType]):
-    """For each packed definition in the payload so far, the marker that refers back to it.
+class WriteMetaContext:
+    """The class ids of the payload being written.
 
-    Values must be lowered in the order in which they are written.
+    Values must be lowered in the order in which they are written. `room` is how many more levels
+    of nesting a reader would accept.
     """
 
-    __slots__ = ()
+    __slots__ = ("_known", "_packed_lists")
 
-    def marker(self, definition: bytes) -> ExtType:
-        if definition in self:
-            return self[definition]
-        first, self[definition] = _markers(len(self), definition)
-        return first
+    def __init__(self) -> None:
+        self._known: dict[bytes, _Markers] = {}
+        self._packed_lists: list[list[bytes]] = []
 
-    def lower(self, value: Any) -> Any:
+    def body(self, value: Any) -> bytes:
+        packed = pack(self.lower(value, max_nesting()))
+        return splice(packed, self._packed_lists) if self._packed_lists else packed
+
+    def markers(self, definition: bytes) -> _Markers:
+        """The marker for this use of a packed definition, and the one for every later use."""
+        known = self._known
+        if definition in known:
+            return known[definition]
+        markers, known[definition] = _markers(len(known), definition)
+        return markers
+
+    def lower(self, value: Any, room: int) -> Any:
         kind = type(value)
         if kind in NATIVE_TYPES:
             return value
         if plan := resolver.plans.get(kind):
-            return plan.write(value, self)
+            return plan.write(value, self, room)
         if kind is list:
-            return self._lower_items(value)
+            if len(value) > BATCH and (plan := resolver.plans.get(type(value[0]))):
+                return self._pack_in_batches(value, plan.write_list, room)
+            return self._lower_items(value, room) if value else value
         if kind is dict:
-            return self._lower_dict(value)
+            return self._lower_dict(value, room) if value else value
         if kind in SCALAR_BY_TYPE:
-            return _extension(value)
+            return extension(value)
         if marker := _COLLECTION_MARKERS.get(kind):
-            return [marker, *self._lower_items(value if kind is tuple else in_fixed_order(value))]
+            items = value if kind is tuple else in_fixed_order(value)
+            return [marker, *self._lower_items(items, room)]
         if kind is Record:
-            marker = self.marker(pack_definition(value.definition))
-            return [marker, *self._lower_items(value.values)]
-        return self.lower_object(value)
+            marker = self.markers(pack_definition(value.definition))[0]
+            return [marker, *self.lower_each(value.values, room)]
+        return self.lower_object(value, room)
 
-    def lower_object(self, obj: object) -> Any:
+    def lower_object(self, obj: object, room: int) -> Any:
         """The general way, for an object that no compiled writer takes."""
         plan = resolver.plan_for(type(obj))
         if plan is None:
             raise TypeError(f"{type(obj).__name__} is not registered")
-        return self.lower(_to_record(obj, plan))
+        return self.lower(_to_record(obj, plan), room)
 
-    def admit(self, item: object, spec: TypeSpec, writers: dict[type, Write]) -> Write:
-        """The writer for an item of a list of `spec`, noted in `writers` if its class fits."""
-        convert(item, spec, subtypes=True)
-        plan = resolver.plan_for(type(item))
-        if plan is None or not isinstance(item, spec.cls):
-            return lambda item, context: context.lower(item)
-        writers[type(item)] = plan.write
-        return plan.write
+    def lower_each(self, items: Any, room: int) -> list[Any]:
+        if room < 1:
+            raise ValueError(f"it is {too_deep_message()}")
+        return [self.lower(item, room - 1) for item in items]
 
-    def _lower_items(self, items: Any) -> Any:
-        if NATIVE_TYPES.issuperset(map(type, items)):
+    def _lower_items(self, items: Any, room: int) -> Any:
+        if room > 0 and NATIVE_TYPES.issuperset(map(type, items)):
             return items
-        return [self.lower(item) for item in items]
+        if len(items) > 1 and (plan := resolver.plans.get(type(items[0]))):
+            return plan.write_list(items, self, room)
+        return self.lower_each(items, room)
 
-    def _lower_dict(self, value: dict[Any, Any]) -> dict[Any, Any]:
+    def _pack_in_batches(self, items: list[Any], write: Write, room: int) -> bytes:
+        """Rows that are freed batch by batch stay in the CPU's cache, and start no collection."""
+        pieces = [array_header(len(items))]
+        outer = self._packed_lists
+        for start in range(0, len(items), BATCH):
+            inner = self._packed_lists = []
+            batch = items[start : start + BATCH]
+            packed = pack(write(batch, self, room))[len(array_header(len(batch))) :]
+            pieces.append(splice(packed, inner) if inner else packed)
+        outer.append(pieces)
+        self._packed_lists = outer
+        return PLACEHOLDER
+
+    def _lower_dict(self, value: dict[Any, Any], room: int) -> dict[Any, Any]:
+        if room < 1:
+            raise ValueError(f"it is {too_deep_message()}")
+        room -= 1
         if not NATIVE_TYPES.issuperset(map(type, value)):
-            return {_Key(self.lower(key)): self.lower(item) for key, item in value.items()}
+            return {Key(self.lower(k, room)): self.lower(v, room) for k, v in value.items()}
         if NATIVE_TYPES.issuperset(map(type, value.values())):
             return value
-        return {key: self.lower(item) for key, item in value.items()}
-
-
-class _Key:
-    """Lets a row, which is a list, be the key of a dict."""
-
-    __slots__ = ("lowered",)
-
-    def __init__(self, lowered: Any) -> None:
-        self.lowered = lowered
-
-
-def _extension(value: Any) -> ExtType:
-    scalar = SCALAR_BY_TYPE[type(value)]
-    return ExtType(scalar.code, scalar.to_bytes(value))
-
-
-def _replace(value: "_Key | int") -> Any:
-    """What msgpack writes for a key, and for an integer beyond 64 bits."""
-    lowered = value.lowered if isinstance(value, _Key) else value
-    too_large = type(lowered) is int and not -(2**63) <= lowered < 2**64
-    return _extension(lowered) if too_large else lowered
+        return {key: self.lower(item, room) for key, item in value.items()}
 
 
 @lru_cache(maxsize=512)
-def _markers(class_id: int, definition: bytes) -> tuple[ExtType, ExtType]:
+def _markers(class_id: int, definition: bytes) -> tuple[_Markers, _Markers]:
+    """What `WriteMetaContext.markers` gives at first, and after that."""
     first, later = class_markers(class_id)
-    return ExtType(OBJECT_CODE, first + definition), ExtType(OBJECT_CODE, later)
+    short = ExtType(OBJECT_CODE, later)
+    return (ExtType(OBJECT_CODE, first + definition), short), (short, short)
 
 
 def _to_record(obj: object, plan: Plan) -> Record:
@@ -125,26 +136,10 @@ def _to_record(obj: object, plan: Plan) -> Record:
 
 _definition = lru_cache(maxsize=64)(ClassDef)
 
-# A packer is taken out while in use, so that threads never share one.
-_idle: list[Packer] = []
-
 
 def dumps(value: object) -> bytes:
     """Encode a value. Raises `EncodeError`, with the path to any part that cannot be stored."""
     try:
-        packer = _idle.pop()
-    except IndexError:
-        packer = Packer(default=_replace, strict_types=True)
-    try:
-        lowered = WriteMetaContext().lower(value)
-        try:
-            body = packer.pack(lowered)
-        except UnicodeEncodeError:  # Lone surrogates are rare, and allowing them slows all text.
-            body = packb(lowered, default=_replace, unicode_errors="surrogatepass")
+        return seal(WriteMetaContext().body(value))
     except (Mismatch, TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise explain(value, error) from None
-    if len(body) <= _MAX_POOLED_BYTES:
-        _idle.append(packer)
-    if is_too_deep(body):
-        raise explain(value, ValueError(f"it is {too_deep_message()}"))
-    return seal(body)
