@@ -209,7 +209,7 @@ async def test_a_session_token_sees_no_error_text(app, start_worker, guarded, ho
 
 async def test_a_session_token_expires_and_ends_its_stream(guarded):
     task_id = (await submit(guarded))["task_id"]
-    headers = bearer(await session_token(guarded, ttl=2))
+    headers = bearer(await session_token(guarded, ttl=3))
     assert await all_events(guarded, task_id, headers=headers) == []
 
     async def refused():

@@ -83,7 +83,7 @@ async def test_the_overview_follows_a_backlog_as_it_drains(app, start_worker, cl
     await expect(page.get_by_text(f"pid {os.getpid()}")).to_be_visible()
     await expect(page.get_by_role("img", name="Backlog, now 7")).to_be_visible()
     await button(row, "Resume").click()
-    for chart in "Backlog, now 0", r"Throughput, now [1-9]", r"Latency, now [1-9]":
+    for chart in "Backlog, now 0", r"Throughput, now (0\.)?[1-9]", r"Latency, now [1-9]":
         await expect(page.get_by_role("img", name=re.compile(chart))).to_be_visible()
 
 

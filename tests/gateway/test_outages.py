@@ -22,6 +22,7 @@ async def test_redis_being_down_is_a_503_until_it_is_back(serve, tmp_path):
         redis.kill()
         for http in early, late:
             assert (await http.get("/healthz")).status_code == 200
+            assert (await http.head("/readyz")).status_code == 503
             for response in await http.get("/readyz"), await http.post(TASKS, json={}):
                 assert refusal(response) == (503, "redis_unavailable")
                 assert str(redis.port) not in response.text

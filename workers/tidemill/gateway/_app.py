@@ -33,12 +33,14 @@ _ANY_ROUTE = documented(
 _probes = APIRouter(tags=["health"])
 
 
+@_probes.head("/healthz", include_in_schema=False)
 @_probes.get("/healthz")
 async def health() -> dict[str, str]:
     """The process is serving. Says nothing about Redis."""
     return {"status": "ok"}
 
 
+@_probes.head("/readyz", include_in_schema=False)
 @_probes.get("/readyz", responses=documented(_503="Redis is unavailable"))
 async def readiness(request: Request) -> dict[str, str]:
     """Redis answers."""
