@@ -7,9 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tidemill.cli._json_stream import read_values
+from tidemill.cli._json_stream import Wording, read_values
 from tidemill.cli._task_file import TaskFile
 from tidemill.errors import ConfigError
+
+WORDING = Wording("value", "a value starts with {", "shorten it")
 
 TASKS = [
     {"agent": "desk", "session": "7", "text": "Grüße 👋 \u2028 ]"},
@@ -124,7 +126,7 @@ objects = st.dictionaries(st.text(), scalars | st.lists(scalars, max_size=3), ma
 def test_a_chunk_may_end_anywhere(values, most, escaped, wide):
     text = json.dumps(values, indent=1, ensure_ascii=escaped)
     data = text.replace("\n", "\r\n").encode("utf-16" if wide else "utf-8")
-    found = list(read_values(Trickle(data, most), max_chars=10**6))
+    found = list(read_values(Trickle(data, most), WORDING, max_chars=10**6))
     assert [one.value for one in found] == values
     assert all(text.split("\n")[one.line - 1].startswith(" {") for one in found)
 
@@ -133,7 +135,7 @@ def test_an_array_on_one_line_is_never_held_whole():
     file = io.BytesIO(json.dumps([{"agent": "desk", "text": "x" * 1000}] * 10_000).encode())
     tracemalloc.start()
     try:
-        count = sum(1 for _ in read_values(file, max_chars=10**8))
+        count = sum(1 for _ in read_values(file, WORDING, max_chars=10**8))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -26,9 +26,17 @@ class JsonValue(NamedTuple):
     source: str
 
 
-def read_values(file: BinaryIO, *, max_chars: int, item: str = "task") -> Iterator[JsonValue]:
+class Wording(NamedTuple):
+    """How errors speak of a file's values."""
+
+    item: str
+    start: str  # what a value starts with
+    too_long: str  # the fix for one that is over the limit
+
+
+def read_values(file: BinaryIO, wording: Wording, *, max_chars: int) -> Iterator[JsonValue]:
     """Values that follow each other, or the items of arrays that do. Raises `BadLine`."""
-    text = _Text(file, item)
+    text = _Text(file, wording)
     array_line = 0
     while char := text.next_char():
         if char == ("]" if array_line else "["):
@@ -65,8 +73,7 @@ def _read_value(text: "_Text", max_chars: int) -> JsonValue:
             if len(text.buffer) - text.at > max_chars:
                 raise BadLine(
                     text.line,
-                    f"the value is over {max_chars:,} characters; pass a reference to large "
-                    "data, or raise TIDEMILL_MAX_TASK_BYTES",
+                    f"the value is over {max_chars:,} characters; {text.wording.too_long}",
                 ) from None
             text.read_more()
         except RecursionError:
@@ -85,13 +92,13 @@ def _syntax_error(text: "_Text", error: json.JSONDecodeError) -> BadLine:
     rest = text.buffer[error.pos : error.pos + 30].partition("\n")[0]
     if not text.buffer[error.pos :].strip() or error.msg.startswith("Unterminated"):
         return BadLine(
-            text.line, f"the file ends inside this {text.item}; is a quote or brace missing?"
+            text.line,
+            f"the file ends inside this {text.wording.item}; is a quote or brace missing?",
         )
     if error.msg.startswith("Invalid control"):
         cause = r"a string holds a raw line break or tab; close its quote, or write \n or \t"
     elif error.pos == text.at:
-        example = ', as in {"agent": "support", "text": "hello"}' if text.item == "task" else ""
-        cause = f"a {text.item} starts with {{{example}"
+        cause = text.wording.start
     elif re.search(r",\s*[]}]$|,$", text.buffer[max(text.at, error.pos - 200) : error.pos + 1]):
         cause = "a comma has no value after it; remove it"
     elif error.msg.startswith("Invalid \\"):
@@ -107,8 +114,8 @@ def _syntax_error(text: "_Text", error: json.JSONDecodeError) -> BadLine:
 class _Text:
     """A window on the decoded file, with every line ending as "\\n". `at` is on line `line`."""
 
-    def __init__(self, file: BinaryIO, item: str) -> None:
-        self.item = item  # what errors call a value
+    def __init__(self, file: BinaryIO, wording: Wording) -> None:
+        self.wording = wording
         self._file = file
         head = file.read(4)
         self._encoding = json.detect_encoding(head)

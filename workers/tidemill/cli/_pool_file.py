@@ -1,7 +1,6 @@
 """A file of experiences, checked whole before any is stored."""
 
 import json
-import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any, BinaryIO
 
 from pydantic import ValidationError
 
-from tidemill.cli._json_stream import BadLine, read_values
+from tidemill.cli._json_stream import BadLine, Wording, read_values
 from tidemill.context import Experience
 from tidemill.context._records import MAX_RECORD_BYTES, check_name, to_record
 from tidemill.errors import ConfigError, TidemillError
@@ -19,11 +18,11 @@ from tidemill.models._registry import TAG_KEY
 
 _EXAMPLE = '{"req": "Where is my order?", "resp": "It ships today.", "score": 9}'
 _FIELDS = ("req", "resp", "score", "reason", "tag", "id", "metadata", "metric")
-_HINTS = {
-    "ends inside this task": "ends inside this experience",
-    r"a task starts with \{.*": f"an experience starts with {{, as in {_EXAMPLE}",
-    "pass a reference to large data.*": "shorten its request or response",
-}
+_WORDING = Wording(
+    item="experience",
+    start=f"an experience starts with {{, as in {_EXAMPLE}",
+    too_long="shorten its request or response",
+)
 # JSON may spell one stored byte as a six-character escape.
 _MAX_CHARS = 6 * MAX_RECORD_BYTES
 
@@ -56,21 +55,14 @@ def checked_experiences(path: str, tag: str | None) -> Iterator[Iterator[Experie
         try:
             copy.writelines(json.dumps(value) + "\n" for value in _checked_values(file, tag))
         except BadLine as error:
-            raise ConfigError(f"{name}, {_reworded(str(error))} (nothing was imported)") from None
+            raise ConfigError(f"{name}, {error} (nothing was imported)") from None
         copy.seek(0)
         yield (_from_json(json.loads(line), tag) for line in copy)
 
 
-def _reworded(problem: str) -> str:
-    """The reader words its hints for a file of tasks."""
-    for hint, ours in _HINTS.items():
-        problem = re.sub(hint, ours, problem)
-    return problem
-
-
 def _checked_values(file: BinaryIO, tag: str | None) -> Iterator[Any]:
     seen: dict[str, tuple[int, int]] = {}
-    for line, value, _ in read_values(file, max_chars=_MAX_CHARS):
+    for line, value, _ in read_values(file, _WORDING, max_chars=_MAX_CHARS):
         try:
             new = to_record(_from_json(value, tag))
         except ValidationError as error:

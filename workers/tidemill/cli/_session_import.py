@@ -17,7 +17,7 @@ from tidemill.bus._bus import Bus
 from tidemill.bus._connection import ambient_settings
 from tidemill.bus._transfer import SessionCopy
 from tidemill.cli import _saved_state
-from tidemill.cli._json_stream import BadLine, read_values
+from tidemill.cli._json_stream import BadLine, Wording, read_values
 from tidemill.cli._loader import describe_failure, load_app
 from tidemill.cli._session_file import MARK, read_exported
 from tidemill.cli._task_file import unknown_agent
@@ -30,6 +30,7 @@ from tidemill.worker import App
 
 _BATCH_SESSIONS, _BATCH_BYTES = 200, 4 * 1024 * 1024
 _LONGEST_SESSION = 2**31
+_WORDING = Wording(item="session", start="a session starts with {", too_long="trim its logs")
 # The name that JSONSession gives the file of a session whose id is no safe file name.
 _HASHED_NAME = re.compile(r"_[a-z0-9-]*\.[0-9a-f]{64}")
 
@@ -116,7 +117,7 @@ class _Reader:
 
     async def read(self, path: str) -> AsyncIterator[SessionCopy]:
         with _open(path) as file:
-            for found in read_values(file, max_chars=_LONGEST_SESSION, item="session"):
+            for found in read_values(file, _WORDING, max_chars=_LONGEST_SESSION):
                 try:
                     copy = await self._copy(found.value, path)
                     self._check(copy)

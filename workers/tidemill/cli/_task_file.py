@@ -8,13 +8,18 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 from typing import BinaryIO, NamedTuple
 
-from tidemill.cli._json_stream import BadLine, JsonValue, read_values
+from tidemill.cli._json_stream import BadLine, JsonValue, Wording, read_values
 from tidemill.client._new_task import prepare
 from tidemill.client._task_json import task_from_json
 from tidemill.errors import ConfigError, TidemillError
 from tidemill.models import Task
 from tidemill.settings import Limits
 
+_WORDING = Wording(
+    item="task",
+    start='a task starts with {, as in {"agent": "support", "text": "hello"}',
+    too_long="pass a reference to large data, or raise TIDEMILL_MAX_TASK_BYTES",
+)
 BATCH_TASKS = 250
 _BATCH_CHARS = 1024 * 1024
 _COUNT_EVERY = 10_000
@@ -52,7 +57,7 @@ class TaskFile:
         try:
             with _open(path) as file:
                 max_chars = self._limits.max_task_bytes * _CHARS_PER_BYTE + 4096
-                self._add_all(read_values(file, max_chars=max_chars))
+                self._add_all(read_values(file, _WORDING, max_chars=max_chars))
         except BadLine as error:
             self.close()
             raise ConfigError(f"{self.name}, {error} (nothing was enqueued)") from None
