@@ -1,11 +1,9 @@
-"""The ledger of model calls that all workers of a namespace share.
-
-Its keys are `budget:<name>:pause`, `:calls` and `:tokens` in the first shard, and all expire.
-"""
+"""The ledger of model calls that all workers of a namespace share."""
 
 import math
 
 from tidemill.bus._bus import Bus
+from tidemill.bus._keys import BudgetKeys
 
 
 class BudgetLedger:
@@ -17,17 +15,18 @@ class BudgetLedger:
     async def reserve(
         self, name: str, call: str, tokens: int, max_calls: int, max_tokens: int, window: float
     ) -> float:
+        keys = BudgetKeys(self._bus.keys, name)
         arguments = (call, tokens, max_calls, max_tokens, math.ceil(window * 1000))
-        wait = await self._run("budget_reserve", name, ["pause", "calls", "tokens"], *arguments)
+        wait = await self._run("budget_reserve", [keys.pause, keys.calls, keys.tokens], *arguments)
         return wait / 1000
 
     async def settle(self, name: str, call: str, tokens: int) -> None:
-        await self._run("budget_settle", name, ["tokens"], call, tokens)
+        keys = BudgetKeys(self._bus.keys, name)
+        await self._run("budget_settle", [keys.tokens], call, tokens)
 
     async def pause(self, name: str, seconds: float) -> None:
-        await self._run("budget_pause", name, ["pause"], math.ceil(seconds * 1000))
+        keys = BudgetKeys(self._bus.keys, name)
+        await self._run("budget_pause", [keys.pause], math.ceil(seconds * 1000))
 
-    async def _run(self, script: str, name: str, parts: list[str], *arguments: str | int) -> int:
-        tag = self._bus.keys.tag
-        keys = [tag + f":budget:{name}:{part}".encode() for part in parts]
-        return int(await self._bus.run(tag, script, keys, arguments))
+    async def _run(self, script: str, keys: list[bytes], *arguments: str | int) -> int:
+        return int(await self._bus.run(self._bus.keys.tag, script, keys, arguments))

@@ -86,6 +86,16 @@ class LaneKeys:
         )
 
 
+class BudgetKeys:
+    """The keys of one model's budget. They are in the first shard, and all expire."""
+
+    def __init__(self, namespace: NamespaceKeys, budget: str) -> None:
+        prefix = b"%s:budget:%s:" % (namespace.tag, _quoted(budget))
+        self.pause = prefix + b"pause"
+        self.calls = prefix + b"calls"
+        self.tokens = prefix + b"tokens"
+
+
 class PoolKeys:
     """The keys of one experience pool, which are permanent until it is empty."""
 
