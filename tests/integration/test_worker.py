@@ -145,3 +145,22 @@ async def test_a_wrong_setting_or_url_is_named(app, monkeypatch):
     monkeypatch.setenv("TIDEMILL_CONCURRENCY", "many")
     with pytest.raises(ConfigError, match=r"TIDEMILL_CONCURRENCY\) is 'many'"):
         Worker(app)
+
+
+async def test_a_worker_can_be_run_in_halves(app, client, url, namespace):
+    @host(app)
+    async def act(self, msg):
+        if msg.text == "first":
+            await self.turn.send("bot", "second", session="s")
+        return ""
+
+    worker = Worker(app, url, namespace=namespace, concurrency=2, grace=1)
+    assert (app.agent_names, worker.concurrency, worker.grace) == (("bot",), 2, 1)
+    with pytest.raises(ConfigError, match="not running"):
+        await worker.until_idle()
+    await worker.start()
+    await client.submit("bot", "first", session="s")
+    await worker.until_idle()
+    assert await texts(client) == ["first", "second"]
+    worker.stop()
+    await worker.join()

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from tests.cli import sample_app
+from tests.support.agents import host
 from tests.support.processes import ROOT
 from tidemill.errors import ConfigError
 
@@ -38,7 +39,13 @@ async def test_drain_runs_what_turns_have_sent(tidemill, tmp_path):
     assert (tmp_path / "later").exists()
 
 
-async def test_a_mistyped_agent_fails_instead_of_hanging(tidemill):
+@pytest.mark.parametrize("agent", ["cuont", "asker"])
+async def test_a_mistyped_agent_fails_instead_of_hanging(tidemill, app, caplog, agent):
+    @host(app, "asker")
+    async def act(self, msg):
+        return await self.turn.ask("cuont", msg)
+
+    caplog.set_level("CRITICAL", "tidemill.client")
     with pytest.raises(ConfigError, match="no worker hosts agent 'cuont'"):
-        async with tidemill(sample_app.app) as client:
-            await client.ask("cuont", "hi")
+        async with tidemill(app) as client:
+            await client.ask(agent, "hi")

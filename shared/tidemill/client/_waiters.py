@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -19,6 +21,9 @@ log = logging.getLogger("tidemill.client")
 # A notice can be lost without a broken connection, as in a Cluster failover.
 _FIRST_RECHECK, _RECHECK = 1.5, 10.0
 _TICK = 0.5
+
+# Told why, beside the warning, when a wait that began in this context finds no worker.
+on_unhosted: ContextVar[Callable[[str], None] | None] = ContextVar("tidemill_hosts", default=None)
 
 
 class Watched:
@@ -195,6 +200,8 @@ class Waiters:
         elif agent not in self._unhosted:
             self._unhosted.add(agent)
             log.warning("%s. The task stays queued", reason)
+            if tell := on_unhosted.get():
+                tell(reason)
 
 
 def _settle(

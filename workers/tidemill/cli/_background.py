@@ -35,8 +35,8 @@ def hosted_in_background(
         try:
             # Imported here, since what a module opens, such as SQLite, may be bound to a thread.
             app = load_app(app_path)
-            if needs is not None and needs not in app._agents:
-                raise ConfigError(unknown_agent(needs, app._agents))
+            if needs is not None and needs not in app.agent_names:
+                raise ConfigError(unknown_agent(needs, app.agent_names))
             log_warnings()
             with _loop.own_loop() as loop:
                 _loop.complete(loop.create_task(serve(app)))

@@ -11,7 +11,7 @@ from tidemill.worker import Worker
 
 async def start(worker: Worker, *, burst: bool = False) -> None:
     try:
-        await worker._start(burst=burst)
+        await worker.start(burst=burst)
     except TidemillError:
         raise
     except Exception as error:
@@ -28,7 +28,7 @@ async def hosting(worker: Worker) -> AsyncIterator[None]:
         with contextlib.suppress(RuntimeError):  # it has ended
             block.reschedule(0)
 
-    life = asyncio.ensure_future(worker._join())
+    life = asyncio.ensure_future(worker.join())
     life.add_done_callback(end_block)
     try:
         async with block:

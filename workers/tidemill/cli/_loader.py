@@ -41,7 +41,7 @@ def load_app(target: str) -> App:
         choices = " or ".join(f"{where}:{known}" for known in apps)
         raise ConfigError(f"{cause}; {f'use {choices}' if apps else 'add `app = App()` to it'}")
     app: App = members[name]
-    if not app._agents:
+    if not app.agent_names:
         raise ConfigError(f'{target} has no agents; register one with @{name}.agent("name")')
     return app
 

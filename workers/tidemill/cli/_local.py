@@ -64,7 +64,7 @@ def run(
         app = load_app(app_path)
         worker = Worker(app, url, namespace=namespace, concurrency=concurrency)
         client = Client(url, namespace=namespace)
-        tasks = TaskFile(file, agents=app._agents if private else None)
+        tasks = TaskFile(file, agents=app.agent_names if private else None)
         with contextlib.closing(tasks), ResultWriter(output, tasks.count) as writer:
             work = run_file(worker, client, tasks, writer, private=private, max_wait=max_wait)
             statuses = _loop.run(work)

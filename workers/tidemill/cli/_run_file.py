@@ -32,14 +32,14 @@ async def run_file(
     max_wait: float | None,
 ) -> Counter[str]:
     """Returns how many tasks ended in each status."""
-    ahead = max(_LEAST_AHEAD, 4 * worker._settings.concurrency) // BATCH_TASKS
+    ahead = max(_LEAST_AHEAD, 4 * worker.concurrency) // BATCH_TASKS
     run = _FileRun(client, tasks, writer, batches_ahead=ahead, private=private, max_wait=max_wait)
     async with client, hosting(worker):
         await run.run()
-        if private and worker._loops:
+        if private:
             message = "running the tasks that turns have sent; Ctrl-C drops them"
             notice = asyncio.get_running_loop().call_later(2, note, message)
-            await worker._loops.until_idle()
+            await worker.until_idle()
             notice.cancel()
     return run.statuses
 

@@ -59,7 +59,7 @@ async def _work(worker: Worker, burst: bool, link: SupervisorLink | None) -> Non
                 continue
             worker.stop()
             if stops == 1:
-                grace = worker._settings.grace
+                grace = worker.grace
                 log.info("stopping: turns have %g s to finish; signal again to skip that", grace)
             else:
                 log.info("handing back the running turns")
@@ -77,5 +77,5 @@ async def _work(worker: Worker, burst: bool, link: SupervisorLink | None) -> Non
             await starting
             if link:
                 link.report_ready()
-            await worker._join()
+            await worker.join()
     log.info("worker stopped")

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import logging
 import uuid
 from collections.abc import AsyncIterator
 from typing import TYPE_CHECKING, Any
@@ -35,7 +34,7 @@ class EmbeddedServer:
         from tidemill.worker import Worker
 
         client = Client(self.url, namespace=options.get("namespace"), limits=options.get("limits"))
-        async with Worker(app, self.url, **{"grace": 0, **options}), client, _fail_if_unhosted():
+        async with _fail_if_unhosted(), Worker(app, self.url, **{"grace": 0, **options}), client:
             yield client
 
     async def drain(self, app: App, **options: Any) -> None:
@@ -53,25 +52,28 @@ class EmbeddedServer:
 @contextlib.asynccontextmanager
 async def _fail_if_unhosted() -> AsyncIterator[None]:
     """The client's warning would go unseen in a test that hangs, since pytest captures it."""
-    log = logging.getLogger("tidemill.client")
+    from tidemill.client._waiters import on_unhosted
+
     loop = asyncio.get_running_loop()
     deadline = asyncio.timeout(None)
     reasons: list[str] = []
 
-    def notice(record: logging.LogRecord) -> bool:
-        message = record.getMessage()
-        if message.startswith("no worker hosts") and not reasons:
-            reasons.append(message.partition(";")[0])
-            loop.call_soon_threadsafe(deadline.reschedule, 0)
-        return True
+    def end_block(reason: str) -> None:
+        reasons.append(reason)
+        with contextlib.suppress(RuntimeError):  # it has ended
+            deadline.reschedule(0)
 
-    log.addFilter(notice)
+    def notice(reason: str) -> None:
+        with contextlib.suppress(RuntimeError):  # a SyncClient can outlive the test's loop
+            loop.call_soon_threadsafe(end_block, reason)
+
+    token = on_unhosted.set(notice)
     try:
         async with deadline:
             yield
     except TimeoutError:
         if not deadline.expired():
             raise
-        raise ConfigError(f"{reasons[0]}; check the name, and the app") from None
+        raise ConfigError(reasons[0]) from None
     finally:
-        log.removeFilter(notice)
+        on_unhosted.reset(token)

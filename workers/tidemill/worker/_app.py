@@ -61,6 +61,11 @@ class App:
         self._lifespan = lifespan
         self._agents: dict[str, AgentSpec] = {}
 
+    @property
+    def agent_names(self) -> tuple[str, ...]:
+        """In the order of registration."""
+        return tuple(self._agents)
+
     def agent(
         self,
         name: str,

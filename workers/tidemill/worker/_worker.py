@@ -54,29 +54,46 @@ class Worker:
         self._loops: Loops | None = None
         self._stopping, self._hurry = asyncio.Event(), asyncio.Event()
 
+    @property
+    def concurrency(self) -> int:
+        return self._settings.concurrency
+
+    @property
+    def grace(self) -> float:
+        """In seconds."""
+        return self._settings.grace
+
     async def __aenter__(self) -> Self:
-        await self._start(burst=False)
+        await self.start()
         return self
 
     async def __aexit__(self, error_type: type[BaseException] | None, *_: object) -> None:
         self._stopping.set()
         if error_type is not None:
             self._hurry.set()
-        await self._join()
+        await self.join()
 
     async def run(self, *, burst: bool = False) -> None:
         """Works until `stop`; a `burst`, until nothing is queued, retrying or in the outbox."""
-        await self._start(burst=burst)
-        await self._join()
+        await self.start(burst=burst)
+        await self.join()
 
     def stop(self) -> None:
         """Takes no more work, and gives turns `grace`. A second call hands them back now."""
         (self._hurry if self._stopping.is_set() else self._stopping).set()
 
-    async def _start(self, *, burst: bool) -> None:
+    async def until_idle(self) -> None:
+        """Waits until nothing is queued, retrying or in the outbox, or the worker has stopped."""
+        life, loops = self._life, self._loops
+        if life is None or loops is None:
+            raise ConfigError("this Worker is not running; start it first")
+        await _first(loops.until_idle(), asyncio.wait([life]))
+
+    async def start(self, *, burst: bool = False) -> None:
+        """The first half of `run`: returns once the worker takes tasks. `join` must follow."""
         if self._life is not None:
             raise ConfigError("this Worker is already running; make another one")
-        if not self._app._agents:
+        if not self._app.agent_names:
             raise ConfigError('the app has no agents; register one with @app.agent("name")')
         started = asyncio.get_running_loop().create_future()
         # One task for the whole life, so that a lifespan is left in the task that entered it.
@@ -85,12 +102,13 @@ class Worker:
             await asyncio.wait([started, life], return_when="FIRST_COMPLETED")
         except asyncio.CancelledError:
             life.cancel()
-            await self._join()
+            await self.join()
             raise
         if not started.done():
-            await self._join()
+            await self.join()
 
-    async def _join(self) -> None:
+    async def join(self) -> None:
+        """Waits until the worker has stopped, and raises its error. Cancelling this stops it."""
         life = self._life
         if life is None:
             return
@@ -122,7 +140,7 @@ class Worker:
             await _first(loops.start(), self._stopping.wait())
             log.info(
                 "worker ready: agents %s, on %s, namespace %r",
-                ", ".join(map(repr, self._app._agents)),
+                ", ".join(map(repr, self._app.agent_names)),
                 bus.address.shown,
                 bus.settings.namespace,
             )
