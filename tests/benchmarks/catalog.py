@@ -8,6 +8,7 @@ class System(NamedTuple):
     adapter: str  # in systems/
     distribution: str
     environment: str | None = "peers"  # in requirements/; None is the running one
+    note: str = ""  # what a reader needs to compare it fairly
 
 
 class Scenario(NamedTuple):
@@ -21,7 +22,12 @@ SYSTEMS = {
     "tidemill": System("Tidemill", "on_tidemill:Tidemill", "tidemill", None),
     "taskiq": System("taskiq", "on_taskiq:Taskiq", "taskiq"),
     "faststream": System("FastStream", "on_faststream:OneByOne", "faststream"),
-    "faststream-batch": System("FastStream batches", "on_faststream:Batches", "faststream"),
+    "faststream-batch": System(
+        "FastStream batches",
+        "on_faststream:Batches",
+        "faststream",
+        note="one handler call, one acknowledgement and one write of results for 500 tasks",
+    ),
     "dramatiq": System("dramatiq", "on_dramatiq:Dramatiq", "dramatiq"),
     "celery": System("Celery", "on_celery:CeleryQueue", "celery"),
     "arq": System("arq", "on_arq:Arq", "arq", "arq"),

@@ -4,7 +4,7 @@ import statistics
 from html import escape
 
 from tests.benchmarks.catalog import SYSTEMS
-from tests.benchmarks.report import number
+from tests.benchmarks.report import notes, number
 
 _PANELS = {"a.cpu_us": "A: no state", "b.cpu_us": "B: a window of 20 messages"}
 _LABELS, _PANEL, _BAR, _ROW, _TOP = 150, 290, 225, 24, 68
@@ -20,14 +20,16 @@ def svg(run):
         return ""
     ranked = (sorted(rates, key=rates.get, reverse=True) for rates in panels.values())
     systems = list(dict.fromkeys(system for ranking in ranked for system in ranking))
-    width, height = _LABELS + 2 * _PANEL, _TOP + _ROW * len(systems) + 30
+    footer, bottom = [*notes(systems), f"{run['machine']}."], _TOP + _ROW * len(systems)
+    width, height = _LABELS + 2 * _PANEL, bottom + 16 * len(footer) + 14
     title = "Tasks per CPU second of one worker plus Redis (more is better)"
     shapes = [
         f"<title>{title}</title>",
         f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
         _text(16, 26, title, 'font-size="14" font-weight="600"'),
-        _text(16, height - 12, run["machine"], f'font-size="11" fill="{_FAINT}"'),
     ]
+    for line, words in enumerate(footer, 1):
+        shapes.append(_text(16, bottom + 16 * line, words, f'font-size="11" fill="{_FAINT}"'))
     for row, system in enumerate(systems):
         style = f'text-anchor="end" {_weight(system)}'
         shapes.append(_text(_LABELS - 10, _TOP + row * _ROW + 12, SYSTEMS[system].title, style))

@@ -64,6 +64,10 @@ def title(run, system):
     return f"{SYSTEMS[system].title} {run['versions'][system]}"
 
 
+def notes(systems):
+    return [f"{SYSTEMS[s].title}: {SYSTEMS[s].note}." for s in systems if SYSTEMS[s].note]
+
+
 def markdown(run):
     heading = (
         f"{run['machine']}. Medians of {run['rounds']} interleaved round(s), ± half the range; "
@@ -84,7 +88,8 @@ def _queues(run):
         for system, own in figures.items()
         if own.keys() & columns
     ]
-    return _table(["System", *(_COLUMNS[key] for key in columns)], rows)
+    table = _table(["System", *(_COLUMNS[key] for key in columns)], rows)
+    return "\n\n".join([table, *notes(figures)])
 
 
 def _history(run):
