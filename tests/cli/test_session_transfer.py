@@ -100,6 +100,7 @@ async def test_a_bad_line_imports_nothing(client):
     for cause, ran in zip(causes, await asyncio.gather(*runs), strict=True):
         assert "line 2" in ran.error and cause in ran.error
     assert await client.sessions("plain") == []
+    assert "no sessions" in (await cli("session", "import", "-")).error
 
 
 async def test_json_session_files_need_no_classes_when_flat(client, tmp_path):

@@ -51,13 +51,13 @@ async def import_sessions(client: Client, paths: Sequence[str], options: ImportO
     with tempfile.TemporaryFile() as checked:
         with contextlib.redirect_stdout(sys.stderr):  # whatever the app prints
             await _check_files(paths, options, bus.limits, checked)
+        if not checked.tell():
+            raise ConfigError("the input holds no sessions; did the export fail?")
         checked.seek(0)
         for batch in _batches(checked):
             outcomes.update(await _store(bus, batch, options))
     if not options.as_json:
         show(f"{outcomes['imported']:,} imported, {outcomes['same']:,} already there")
-    if not outcomes:
-        note("the input holds no sessions")
     if skipped := outcomes["skipped"]:
         raise TidemillError(
             f"{skipped:,} session(s) have other state here, and were left alone; --json names "
