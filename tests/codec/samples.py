@@ -5,15 +5,17 @@ releases must open what earlier ones wrote.
 """
 
 import enum
+from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, HttpUrl, SecretStr
 
 from tidemill.codec import dumps, register
 from tidemill.models import BaseSerialization, Event, Msg, Task, TaskError, TaskResult
@@ -80,6 +82,14 @@ SAMPLES = {
     "orders": [
         Order(lines=[Line("a"), Line("b", 2)], stage=Stage.PAID, notes={"by": {Line("c")}}),
         RushOrder(lines=[], stage=Stage.SHIPPED, total=2.5, due=(date(2026, 1, 2), 9)),
+    ],
+    "named": [Path("a/b"), HttpUrl("https://shop.test/a"), ip_address("::1"), SecretStr("a"), 1j],
+    "containers": [
+        deque([1, Line("a")], maxlen=3),
+        Counter("aab"),
+        OrderedDict(b=1, a=2),
+        defaultdict(list, a=[1]),
+        defaultdict(Line),
     ],
     "text": _msg("hello"),
     "blocks": _msg(_BLOCKS, metadata={"at": date(2026, 1, 2)}, data={"n": [1]}),

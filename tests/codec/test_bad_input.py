@@ -76,6 +76,15 @@ MALFORMED = {
     "bad decimal": ExtType(9, b"x"),
     "huge duration": ExtType(8, b"9" * 50),
     "unknown zone": ExtType(5, b"2026-01-01T00:00:00[Nowhere/Land]"),
+    "unknown named type": ExtType(11, b"os.system ls"),
+    "bad address": ExtType(11, b"ipaddress.IPv4Address 1"),
+    "bad URL": ExtType(11, b"pydantic.HttpUrl ftp://a"),
+    "lone zone is a path": ExtType(11, b"zoneinfo.ZoneInfo ../UTC"),
+    "deque over its maxlen": [ExtType(12, b""), [1, 2], 1],
+    "maxlen is text": [ExtType(12, b""), [], "1"],
+    "counter of a list": [ExtType(13, b""), [1]],
+    "container with no contents": [ExtType(14, b"")],
+    "unknown factory": [ExtType(15, b""), {}, "exit"],
     "zone is a path": ExtType(5, b"2026-01-01T00:00:00[../UTC]"),
 }
 

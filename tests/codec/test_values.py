@@ -1,4 +1,3 @@
-import collections
 import os
 import subprocess
 import sys
@@ -99,7 +98,7 @@ class Seasonal(tzinfo):
     [
         (object(), "give register_state converters"),
         (lambda: 1, "its type is function"),
-        (collections.OrderedDict(a=1), r"convert it with dict\(\)"),
+        (type("Table", (dict,), {})(), r"convert it with dict\(\)"),
         (bytearray(b"a"), r"convert it with bytes\(\)"),
         (msgpack.ExtType(0, b"\x00"), "ExtType is not registered"),
         (msgpack.Timestamp(1), "its type is Timestamp"),

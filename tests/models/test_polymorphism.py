@@ -10,6 +10,7 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationError,
+    computed_field,
     model_serializer,
     model_validator,
 )
@@ -218,3 +219,20 @@ def test_json_schemas_describe_the_fields_and_allow_the_tag(mode):
     assert definitions["Dog"]["additionalProperties"] is False
     assert definitions["Pet"]["additionalProperties"] is True
     assert TAG in Cat.model_json_schema(mode=mode)["$defs"]["Cat"]["properties"]
+
+
+def test_a_dump_with_computed_fields_validates():
+    class Shape(BaseSerialization, is_polymorphic_base=True):
+        side: int
+
+    class Tile(Shape):
+        @computed_field(alias="Area")
+        @property
+        def area(self) -> int:
+            return self.side**2
+
+    tile = Tile(side=3)
+    assert Shape.model_validate(tile.model_dump()) == tile
+    assert Tile.model_validate_json(tile.model_dump_json(by_alias=True)) == tile
+    with pytest.raises(ValidationError, match="area"):
+        Tile(side=3, area=4)

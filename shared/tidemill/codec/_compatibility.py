@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from tidemill.codec._convert import DEFAULT_FACTORIES
 from tidemill.codec._definitions import FieldDef
 from tidemill.codec._resolve import match_fields
 from tidemill.codec._schema import (
@@ -12,9 +13,15 @@ from tidemill.codec._schema import (
     StoredType,
     is_built_in,
 )
+from tidemill.codec._types import OPEN_LEAVES
 from tidemill.models._registry import registry
 
-_WIDER_LEAVES = {("bool", "int"), ("bool", "float"), ("int", "float"), ("int", "Decimal")}
+_WIDER_LEAVES = {("bool", "int"), ("bool", "float"), ("int", "float"), ("int", "Decimal")} | {
+    (narrow.__name__, wide.__name__)
+    for narrow in OPEN_LEAVES
+    for wide in OPEN_LEAVES
+    if issubclass(narrow, wide)
+}
 _SEQUENCES = ("list", "tuple")
 _LOWER_BOUNDS = ("ge", "gt", "min_length")
 
@@ -41,6 +48,13 @@ def _walk(type_: StoredType) -> Iterator[StoredType]:
     yield type_
     for arg in type_.args:
         yield from _walk(arg)
+
+
+def _mapping_fits(old: StoredType, new: StoredType) -> bool:
+    if new.name in ("dict", old.name):
+        return True
+    has_factory = new.args[1].kind != "class" and new.args[1].name in DEFAULT_FACTORIES
+    return old.name == "dict" and (new.name != "defaultdict" or has_factory)
 
 
 def _is_built_in(tag: str) -> bool:
@@ -156,6 +170,10 @@ class _Comparison:
             return self._class_fits(old.name, new)
         if old.kind == "leaf":
             return new.kind == "leaf" and (old == new or (old.name, new.name) in _WIDER_LEAVES)
+        if "deque" in (old.name, new.name) and old.name != new.name:
+            return False
+        if old.kind == new.kind == "dict" and not _mapping_fits(old, new):
+            return False
         if new.kind == "items" and old.kind != "dict":
             keeps_order = new.name in _SEQUENCES or old.name not in _SEQUENCES
             return keeps_order and all(self._fits(a, new.args[0], trust_any) for a in old.args)

@@ -1,18 +1,30 @@
 """Fitting a value to a declared type, when that loses nothing."""
 
+from collections import Counter, OrderedDict, defaultdict, deque
+from datetime import timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from tidemill.codec._types import TypeSpec, type_name
+from tidemill.codec._types import OPEN_LEAVES, TypeSpec, type_name
 from tidemill.models._registry import registry
 
-# Order matters in a list or tuple, so neither becomes a set.
+MAPPINGS = (dict, Counter, OrderedDict, defaultdict)
+DEFAULT_FACTORIES: dict[str, type] = {
+    cls.__name__: cls
+    for cls in (
+        *(bool, int, float, str, bytes, Decimal, timedelta),
+        *(list, tuple, set, frozenset, deque, *MAPPINGS),
+    )
+}
+
+# Order matters in a list or tuple, so neither becomes a set. Only a deque has a `maxlen`.
 _SOURCES: dict[type, tuple[type, ...]] = {
     list: (list, tuple, set, frozenset),
     tuple: (list, tuple, set, frozenset),
     set: (set, frozenset),
     frozenset: (set, frozenset),
+    deque: (deque,),
 }
 _NUMBER_SOURCES: dict[type, tuple[type, ...]] = {
     int: (bool, float, Decimal),
@@ -48,24 +60,66 @@ def convert(value: Any, spec: TypeSpec, *, subtypes: bool = False) -> Any:
             return _to_class(value, spec.cls)
         case "union":
             return _to_union(value, spec.args, subtypes)
-        case "dict" if type(value) is dict:
+        case "dict" if type(value) in MAPPINGS:
             keys, items = spec.args
-            return {
-                convert(key, keys, subtypes=subtypes): convert(item, items, subtypes=subtypes)
+            pairs = (
+                (convert(key, keys, subtypes=subtypes), convert(item, items, subtypes=subtypes))
                 for key, item in value.items()
-            }
-        case "items" if type(value) in _SOURCES[spec.cls]:
-            return spec.cls([convert(item, spec.args[0], subtypes=subtypes) for item in value])
-        case "fixed" if type(value) in (list, tuple) and len(value) == len(spec.args):
-            pairs = zip(value, spec.args, strict=True)
-            return tuple(convert(item, arg, subtypes=subtypes) for item, arg in pairs)
+            )
+            return _whole(value, _to_mapping(value, dict(pairs), spec))
+        case "items" if _plain_type(value) in _SOURCES[spec.cls]:
+            members = [convert(item, spec.args[0], subtypes=subtypes) for item in value]
+            is_one = isinstance(value, spec.cls)
+            return _whole(value, refill(value, members) if is_one else spec.cls(members))
+        case "fixed" if _plain_type(value) in (list, tuple) and len(value) == len(spec.args):
+            places = zip(value, spec.args, strict=True)
+            members = [convert(item, arg, subtypes=subtypes) for item, arg in places]
+            return refill(value, members) if isinstance(value, tuple) else tuple(members)
+    raise Mismatch(value)
+
+
+def refill(like: Any, contents: Any) -> Any:
+    """A collection with the type and the settings of `like`, holding a list or dict's contents."""
+    kind = type(like)
+    if kind is type(contents):
+        return contents
+    if kind is deque:
+        return deque(contents, like.maxlen)
+    if kind is defaultdict:
+        return defaultdict(like.default_factory, contents)
+    if kind is not tuple and isinstance(like, tuple):
+        return like  # A named tuple, whose own class says what it holds.
+    return kind(contents)
+
+
+def _whole(value: Any, converted: Any) -> Any:
+    """Refuses a conversion that made two keys or members equal."""
+    if len(converted) != len(value):
+        raise Mismatch(value)
+    return converted
+
+
+def _plain_type(value: Any) -> type:
+    return tuple if isinstance(value, tuple) else type(value)
+
+
+def _to_mapping(value: Any, contents: dict[Any, Any], spec: TypeSpec) -> Any:
+    if isinstance(value, spec.cls):
+        return refill(value, contents)
+    if type(value) is dict:
+        if spec.cls is not defaultdict:
+            return spec.cls(contents)
+        if spec.args[1].cls in DEFAULT_FACTORIES.values():
+            return defaultdict(spec.args[1].cls, contents)
     raise Mismatch(value)
 
 
 def _to_leaf(value: Any, cls: type, subtypes: bool) -> Any:
     if type(value) is cls:
         return value
-    if subtypes and isinstance(value, (int, float) if cls is float else cls):
+    if (subtypes or cls in OPEN_LEAVES) and isinstance(
+        value, (int, float) if cls is float else cls
+    ):
         return value
     if isinstance(value, Enum) and type(value.value) is cls:
         return value.value
@@ -125,9 +179,9 @@ def _same_types(left: Any, right: Any) -> bool:
         return True
     if type(left) is not type(right):
         return False
-    if type(left) is dict:
+    if type(left) in MAPPINGS:
         return _same_types(list(left.items()), list(right.items()))
-    if type(left) in (list, tuple):
+    if type(left) in (list, tuple, deque):
         return all(map(_same_types, left, right))
     if type(left) in (set, frozenset):
         return set(map(type, left)) == set(map(type, right))

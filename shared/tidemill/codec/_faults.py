@@ -1,9 +1,11 @@
 """Finding which part of a value cannot be stored, once storing it has failed."""
 
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 from tidemill.codec._classes import Plan, can_be_stored, resolver
+from tidemill.codec._containers import CONTAINER_BY_TYPE
 from tidemill.codec._convert import Mismatch
 from tidemill.codec._frame import max_nesting, too_deep_message
 from tidemill.codec._instances import take_apart
@@ -46,7 +48,7 @@ def _visit(value: Any, path: str, parents: list[int]) -> None:
         if id(value) in parents:
             raise ValueError("it contains itself: store an id in place of the reference")
         children = list(_children(value))
-        if len(parents) >= max_nesting() and (children or type(value) not in (list, dict)):
+        if len(parents) >= max_nesting():
             raise ValueError(f"it is {too_deep_message()}")
     except ValueError as error:
         where = path if len(path) <= _MAX_PATH else f"{path[:_MAX_PATH]}..."
@@ -59,7 +61,9 @@ def _visit(value: Any, path: str, parents: list[int]) -> None:
 
 def _children(value: Any) -> Iterator[tuple[str, Any]]:
     kind = type(value)
-    if kind is dict:
+    if container := CONTAINER_BY_TYPE.get(kind):
+        yield from _children(container.take_apart(value)[0])
+    elif kind is dict:
         for key, item in value.items():
             yield ".keys()", key
             yield key_step(key), item
@@ -83,7 +87,7 @@ def _advice(kind: type) -> str:
         return f"{name} is not registered: call tidemill.codec.register({kind.__name__})"
     if kind in (bytearray, memoryview):
         return f"its type is {name}: convert it with bytes()"
-    for base in (dict, list, set, frozenset, str, int, float, bytes):
+    for base in (dict, list, deque, set, frozenset, str, int, float, bytes):
         if issubclass(kind, base):
             return f"its type is {name}: convert it with {base.__name__}()"
     return (

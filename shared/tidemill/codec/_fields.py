@@ -4,13 +4,16 @@ import dataclasses
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
+from types import GenericAlias
 from typing import Any, ClassVar, get_origin
 
-from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, WrapValidator
+from pydantic import AliasChoices, AliasPath, BaseModel, BeforeValidator, TypeAdapter
 from pydantic.fields import FieldInfo
 
 from tidemill.codec._convert import Mismatch, convert
 from tidemill.codec._definitions import FieldDef
+from tidemill.codec._instances import post_init_of
 from tidemill.codec._types import (
     ANY,
     NONE,
@@ -35,13 +38,14 @@ BOUNDS: dict[str, Callable[[Any, Any], bool]] = {
 
 @dataclass(frozen=True)
 class LocalField:
-    """`default` is given the values of the fields found so far."""
+    """`default` is given the fields found so far. `__post_init__` sets a `derived` one."""
 
     name: str
     spec: TypeSpec
     default: Default | None = None
     aliases: tuple[str, ...] = ()
     bounds: tuple[tuple[str, Any], ...] = ()
+    derived: bool = False
 
     @property
     def definition(self) -> FieldDef:
@@ -72,7 +76,7 @@ class LocalField:
     def _is_default(self, value: Any) -> bool:
         try:
             default = self.default and self.default({})
-        except KeyError:
+        except (KeyError, ValueError):
             return False
         return self.default is not None and type(default) is type(value) and default == value
 
@@ -98,12 +102,13 @@ def _model_fields(cls: type[BaseModel], adopt: Callable[[type], bool]) -> Iterat
             spec = ANY
         # What a validator returns need not be within the bounds on its input.
         reworked = modes - {"before"} or any(
-            isinstance(item, AfterValidator | WrapValidator) for item in info.metadata
+            hasattr(item, "__get_pydantic_core_schema__") and not isinstance(item, BeforeValidator)
+            for item in info.metadata
         )
         yield LocalField(
             name,
             _or_none(spec, info.default),
-            _default_of(info),
+            _model_default(cls, info),
             _aliases_of(name, info),
             () if reworked else _bounds_of(info),
         )
@@ -127,7 +132,13 @@ def _annotated_fields(cls: type, reader: TypeReader) -> Iterator[LocalField]:
         hint = hints.get(name, Any)
         info = _field_info(hint, default)
         spec = _or_none(reader.read(hint), info.default)
-        yield LocalField(name, spec, _default_of(info), _aliases_of(name, info))
+        derived = (
+            isinstance(default, dataclasses.Field)
+            and not default.init
+            and info.is_required()
+            and post_init_of(cls) is not None
+        )
+        yield LocalField(name, spec, _default_of(info), _aliases_of(name, info), derived=derived)
 
 
 def _class_default(cls: type, name: str) -> Any:
@@ -156,6 +167,22 @@ def _default_of(info: FieldInfo) -> Default | None:
     if info.default_factory is None:
         return lambda found: fast_copy(info.default)
     return lambda found: info.get_default(call_default_factory=True, validated_data=found)
+
+
+def _model_default(cls: type[BaseModel], info: FieldInfo) -> Default | None:
+    default, validated = _default_of(info), info.validate_default
+    if validated is None:
+        validated = cls.model_config.get("validate_default")
+    if default is None or not validated:
+        return default
+
+    @cache
+    def adapter() -> TypeAdapter[Any]:
+        # In a list, since pydantic takes no config for an adapter of a model.
+        annotation: Any = GenericAlias(list, info.rebuild_annotation())
+        return TypeAdapter(annotation, config=cls.model_config)
+
+    return lambda found: adapter().validate_python([default(found)])[0]
 
 
 def _aliases_of(name: str, info: FieldInfo) -> tuple[str, ...]:

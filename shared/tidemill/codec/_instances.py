@@ -8,7 +8,7 @@ import types
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, is_dataclass
 from enum import Enum, Flag
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,9 +17,8 @@ from tidemill.codec._definitions import ClassDef, FieldDef
 from tidemill.errors import DecodeError
 from tidemill.models import BaseSerialization
 from tidemill.models._copy import fast_copy, set_dict, set_extra, set_fields_set, set_private
-from tidemill.models._registry import registry
+from tidemill.models._registry import KEPT_KEY, registry
 
-KEPT_KEY = "__tidemill_kept__"
 STANDS_FOR = "__tidemill_stands_for__"
 
 
@@ -58,11 +57,25 @@ def take_apart(obj: Any, names: Collection[str]) -> dict[str, Any]:
     except (KeyError, AttributeError) as error:
         missing = error.name if isinstance(error, AttributeError) else error.args[0]
         raise ValueError(f"its field {missing!r} is not set: give it a value") from None
-    if not is_dataclass(obj):
+    if not (is_dataclass(obj) and post_init_of(type(obj))):
+        fix = (
+            "make it a field of the dataclass" if is_dataclass(obj) else "annotate it in the class"
+        )
         for name in getattr(obj, "__dict__", {}).keys() - {*names, KEPT_KEY, "__orig_class__"}:
             if not isinstance(getattr(type(obj), name, None), cached_property):
-                raise ValueError(f"its attribute {name!r} would be lost: annotate it in the class")
+                raise ValueError(f"its attribute {name!r} would be lost: {fix}")
     return values
+
+
+def post_init_of(cls: type) -> Callable[[Any], object] | None:
+    """The `__post_init__`, unless it needs `InitVar`s, which are not stored."""
+    post_init = getattr(cls, "__post_init__", None)
+    return post_init if post_init and _takes_only_self(post_init) else None
+
+
+@lru_cache(maxsize=1024)
+def _takes_only_self(function: Callable[..., object]) -> bool:
+    return len(inspect.signature(function).parameters) == 1
 
 
 def find_member(cls: type[Enum], name: object, value: object) -> Enum | None:
@@ -103,14 +116,13 @@ def assemble(
         set_extra(obj, (extra or {}) if cls.model_config.get("extra") == "allow" else None)
         set_private(obj, None)
         if cls.__pydantic_post_init__:
-            _derive(obj, values, _finish_model)
+            _derive(obj, values, defaulted, _finish_model)
     else:
         obj = object.__new__(cls)
         for name, value in values.items():
             object.__setattr__(obj, name, value)
-        post_init = getattr(cls, "__post_init__", None)
-        if post_init and len(inspect.signature(post_init).parameters) == 1:
-            _derive(obj, values, post_init)
+        if post_init := post_init_of(cls):
+            _derive(obj, values, defaulted, post_init)
     if kept:
         obj.__dict__[KEPT_KEY] = kept
     return obj
@@ -120,13 +132,15 @@ def _finish_model(obj: BaseModel) -> None:
     obj.model_post_init(None)
     if obj.__private_attributes__:  # An after-validator may be what fills them in.
         for validator in obj.__pydantic_decorators__.model_validators.values():
-            takes_only_self = len(inspect.signature(validator.func).parameters) == 1
-            if validator.info.mode == "after" and takes_only_self:
+            if validator.info.mode == "after" and _takes_only_self(validator.func):
                 validator.func(obj)
 
 
-def _derive(obj: Any, values: dict[str, Any], post_init: Callable[[Any], object]) -> None:
-    """Run `post_init` for the attributes that it derives, and undo what it does to fields."""
+def _derive(
+    obj: Any, values: dict[str, Any], defaulted: Collection[str], post_init: Callable[[Any], object]
+) -> None:
+    """Run `post_init` for what it derives, and undo what it does to the fields that were stored."""
+    values = {name: value for name, value in values.items() if name not in defaulted}
     before = fast_copy(values)
     post_init(obj)
     for name, value in values.items():

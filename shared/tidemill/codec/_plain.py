@@ -7,6 +7,7 @@ What JSON lacks becomes a dict with the one reserved key, `TAG_KEY`. Messages ha
 import json
 import math
 from base64 import b64decode, b64encode
+from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from enum import Enum
@@ -15,6 +16,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from tidemill.codec._classes import resolver
+from tidemill.codec._containers import CONTAINER_BY_TYPE, CONTAINERS
+from tidemill.codec._convert import refill
 from tidemill.codec._definitions import ClassDef, FieldDef, Record
 from tidemill.codec._faults import explain
 from tidemill.codec._frame import too_deep_message
@@ -36,9 +39,10 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "builtins.float": float,
     "builtins.bytes": lambda text: b64decode(text, validate=True),
     "builtins.str": lambda text: b64decode(text, validate=True).decode("utf-8", "surrogatepass"),
-    **{importable_name(kind): scalar.from_text for kind, scalar in SCALAR_BY_TYPE.items()},
+    **{scalar.name: scalar.from_text for scalar in SCALAR_BY_TYPE.values()},
 }
 _COLLECTIONS: dict[str, type] = {importable_name(k): k for k in (tuple, set, frozenset, dict)}
+_CONTAINERS = {container.name: container for container in CONTAINERS}
 
 
 def to_plain(value: object) -> Any:
@@ -50,11 +54,22 @@ def to_plain(value: object) -> Any:
 
 
 def loads_plain(payload: bytes) -> Any:
-    """`to_plain(loads(payload))`, without needing any of the payload's classes."""
+    """`to_plain(loads(payload))`, for showing: it needs no classes, and leaves secrets out."""
     try:
-        return _flatten(parse(payload)[0])
+        plain = _flatten(parse(payload)[0])
+        return _hide_secrets(plain) if b"pydantic.Secret" in bytes(payload) else plain
     except RecursionError:
         raise DecodeError(f"the payload is {too_deep_message()}") from None
+
+
+def _hide_secrets(plain: Any) -> Any:
+    if type(plain) is list:
+        return [_hide_secrets(item) for item in plain]
+    if type(plain) is not dict:
+        return plain
+    if plain.get(TAG_KEY) in ("pydantic.SecretStr", "pydantic.SecretBytes"):
+        return {TAG_KEY: plain[TAG_KEY], "hidden": True}
+    return {key: _hide_secrets(item) for key, item in plain.items()}
 
 
 def from_plain(data: Any, like: object = None) -> Any:
@@ -66,12 +81,21 @@ def from_plain(data: Any, like: object = None) -> Any:
             if isinstance(like, BaseModel) and not _is_msg(data):
                 with suppress(ValidationError):  # The attribute may well hold a dict by now.
                     return type(like).model_validate(data)
-        if type(data) is list and type(like) in (tuple, set, frozenset):
-            return _COLLECTIONS[importable_name(type(like))](from_plain(data))
+            if isinstance(like, dict) and type(like) in CONTAINER_BY_TYPE and not _is_msg(data):
+                return refill(like, from_plain(data))
+        if type(data) is list and type(like) in (tuple, set, frozenset, deque):
+            return refill(like, from_plain(data))
         if isinstance(like, Enum) and type(data) is type(like.value):
             return next((member for member in type(like) if member.value == data), data)
         return _resolve_or_validate(data)
-    except (TypeError, ValueError, LookupError, ArithmeticError, RecursionError) as error:
+    except (
+        TypeError,
+        ValueError,
+        AttributeError,
+        LookupError,
+        ArithmeticError,
+        RecursionError,
+    ) as error:
         raise DecodeError(f"the saved state is not valid: {error}") from None
 
 
@@ -113,8 +137,12 @@ def _flatten(value: Any, verbatim: bool = False) -> Any:
         return _tagged(kind, sorted(items, key=None if natural else json.dumps))
     if kind is bytes:
         return _tagged(bytes, b64encode(value).decode())
-    if kind in SCALAR_BY_TYPE:
-        return _tagged(kind, SCALAR_BY_TYPE[kind].to_text(value))
+    if scalar := SCALAR_BY_TYPE.get(kind):
+        return {TAG_KEY: scalar.name, "value": _flatten(scalar.to_text(value))}
+    if container := CONTAINER_BY_TYPE.get(kind):
+        contents, setting = container.take_apart(value)
+        plain = {TAG_KEY: container.name, "value": _flatten(contents)}
+        return plain | {container.setting: setting} if container.setting else plain
     return _flatten_object(value)
 
 
@@ -172,7 +200,7 @@ def _is_msg(data: dict[str, Any]) -> bool:
 
 def _is_built_in(data: dict[str, Any]) -> bool:
     tag = data.get(TAG_KEY)
-    return type(tag) is str and (tag in _READERS or tag in _COLLECTIONS)
+    return type(tag) is str and (tag in _READERS or tag in _COLLECTIONS or tag in _CONTAINERS)
 
 
 def _resolve_or_validate(data: Any) -> Any:
@@ -194,8 +222,12 @@ def _expand(data: Any, verbatim: bool = False) -> Any:
     if type(data) is not dict:
         return data
     if _is_built_in(data):
-        tag, value = data[TAG_KEY], data["value"]
-        return _READERS[tag](value) if tag in _READERS else _COLLECTIONS[tag](_expand(value))
+        if data.get("hidden"):
+            raise ValueError("a secret in it was hidden for showing: save it with state_dict()")
+        tag, value = data[TAG_KEY], _expand(data["value"])
+        if container := _CONTAINERS.get(tag):
+            return container.assemble(value, data.get(container.setting))
+        return _READERS[tag](value) if tag in _READERS else _COLLECTIONS[tag](value)
     if verbatim or not (TAG_KEY in data or _is_msg(data)):
         return {key: _expand(item, verbatim) for key, item in data.items()}
     tag = data.get(TAG_KEY, _MSG)

@@ -12,10 +12,11 @@ from msgpack import UnpackException, unpackb
 
 from tidemill.codec._classes import resolver
 from tidemill.codec._compiled_readers import Read, Unusual
+from tidemill.codec._containers import CONTAINERS, Container
 from tidemill.codec._definitions import ClassDef, Record, class_markers, unpack_definition
 from tidemill.codec._frame import check_shape, checked_body, unseal
 from tidemill.codec._resolve import resolve
-from tidemill.codec._scalars import COLLECTION_CODES, OBJECT_CODE, SCALAR_BY_CODE
+from tidemill.codec._scalars import COLLECTION_CODES, OBJECT_CODE, SCALAR_CODES, read_scalar
 from tidemill.errors import DecodeError
 
 _FIXARRAY = 0x9  # The high half of the one-byte header of a short array.
@@ -28,7 +29,14 @@ def _collection_reader(kind: type) -> Read:
     return lambda row: kind(row[1:])
 
 
-_COLLECTION_READERS = {code: _collection_reader(kind) for kind, code in COLLECTION_CODES.items()}
+def _container_reader(container: Container) -> Read:
+    return lambda row: container.assemble(*row[1:])
+
+
+_COLLECTION_READERS = {
+    **{code: _collection_reader(kind) for kind, code in COLLECTION_CODES.items()},
+    **{container.code: _container_reader(container) for container in CONTAINERS},
+}
 
 
 class ReadMetaContext:
@@ -65,8 +73,8 @@ class ReadMetaContext:
                 raise ValueError("a class marker is out of order")
             read = self._readers[later] = self._reader_for(data[len(first) :])
             return read
-        if code in SCALAR_BY_CODE:
-            return SCALAR_BY_CODE[code].from_bytes(data)
+        if code in SCALAR_CODES:
+            return read_scalar(code, data)
         if code not in _COLLECTION_READERS or data:
             raise ValueError(f"the extension type {code} is unknown")
         self._open_markers += 1

@@ -1,5 +1,6 @@
 """Matching stored records with today's classes: the rules of schema evolution."""
 
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum
@@ -8,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from tidemill.codec._classes import Plan, resolver
-from tidemill.codec._convert import Mismatch
+from tidemill.codec._convert import MAPPINGS, Mismatch, refill
 from tidemill.codec._definitions import FieldDef, Record
 from tidemill.codec._faults import key_step
 from tidemill.codec._fields import LocalField
@@ -60,13 +61,20 @@ def _resolve(value: Any) -> Any:
     if kind is Record:
         return _resolve_record(value)
     try:
-        if kind is dict:
-            return {_resolve(key): _resolve_at(key, item) for key, item in value.items()}
-        if kind in (list, tuple, set, frozenset):
-            return kind([_resolve_at(index, item) for index, item in enumerate(value)])
+        if kind in MAPPINGS:
+            resolved = refill(value, {_resolve(k): _resolve_at(k, v) for k, v in value.items()})
+        elif kind in (list, tuple, set, frozenset, deque):
+            resolved = refill(value, [_resolve_at(index, item) for index, item in enumerate(value)])
+        else:
+            return value
     except TypeError as error:
         raise _Unreadable(f"a key or a member of a set is not hashable: {error}") from None
-    return value
+    if len(resolved) != len(value):
+        raise _Unreadable(
+            "keys or members of a set that were stored as distinct are equal here, so one would "
+            "be lost: deploy the fields that tell them apart"
+        )
+    return resolved
 
 
 def _resolve_at(key: object, value: Any) -> Any:
@@ -100,8 +108,9 @@ def _resolve_record(record: Record) -> Any:
     kept = Kept(definition if foreign else None, unknown) if foreign or unknown else None
     try:
         for name in defaulted:
-            values[name] = _default(plan, name, values)
-        ordered = {name: values[name] for name in plan.fields}
+            if not plan.fields[name].derived:
+                values[name] = _default(plan, name, values)
+        ordered = {name: values[name] for name in plan.fields if name in values}
         return assemble(plan.cls, ordered, kept, extra, defaulted)
     except _Unreadable:
         raise

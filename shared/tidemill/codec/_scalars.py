@@ -9,7 +9,10 @@ from typing import Any, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+from tidemill.codec._named_scalars import find_zone, named_scalars
+
 OBJECT_CODE = 0
+NAMED_CODE = 11
 COLLECTION_CODES: dict[type, int] = {tuple: 1, set: 2, frozenset: 3}
 
 _Clock = TypeVar("_Clock", datetime, time)
@@ -23,12 +26,17 @@ class Scalar:
     code: int
     to_text: Callable[[Any], str]
     from_text: Callable[[str], Any]
+    stored_name: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.stored_name or f"{self.type.__module__}.{self.type.__name__}"
 
     def to_bytes(self, value: Any) -> bytes:
-        return self.to_text(value).encode("utf-8", "surrogatepass")
-
-    def from_bytes(self, data: bytes) -> Any:
-        return self.from_text(data.decode("utf-8", "surrogatepass"))
+        text = self.to_text(value)
+        if self.stored_name:
+            text = f"{self.stored_name} {text}"
+        return text.encode("utf-8", "surrogatepass")
 
 
 def _clock_to_text(value: datetime | time) -> str:
@@ -56,10 +64,7 @@ def _clock_from_text(kind: type[_Clock], text: str) -> _Clock:
     iso, fold, key, name = match.groups()
     value = kind.fromisoformat(iso).replace(fold=len(fold))
     if key:
-        try:
-            return value.replace(tzinfo=ZoneInfo(key))
-        except (LookupError, OSError, ImportError):
-            raise ValueError(f"the time zone {key[:80]!r} is unknown: install tzdata") from None
+        return value.replace(tzinfo=find_zone(key))
     if name is not None:
         return value.replace(tzinfo=timezone(value.utcoffset() or timedelta(), name))
     return value
@@ -74,6 +79,21 @@ _SCALARS = (
     Scalar(Decimal, 9, str, Decimal),
     Scalar(UUID, 10, str, UUID),
 )
-SCALAR_BY_TYPE = {scalar.type: scalar for scalar in _SCALARS}
-SCALAR_BY_CODE = {scalar.code: scalar for scalar in _SCALARS}
+_BY_CODE = {scalar.code: scalar for scalar in _SCALARS}
+NAMED_SCALARS = {
+    name: Scalar(cls, NAMED_CODE, to_text, from_text, name)
+    for name, cls, to_text, from_text in named_scalars()
+}
+SCALAR_BY_TYPE = {scalar.type: scalar for scalar in (*_SCALARS, *NAMED_SCALARS.values())}
+SCALAR_CODES = frozenset({*_BY_CODE, NAMED_CODE})
 LEAF_TYPES = frozenset({type(None), bool, float, str, bytes, *SCALAR_BY_TYPE})
+
+
+def read_scalar(code: int, data: bytes) -> Any:
+    text = data.decode("utf-8", "surrogatepass")
+    if code != NAMED_CODE:
+        return _BY_CODE[code].from_text(text)
+    name, _, text = text.partition(" ")
+    if name not in NAMED_SCALARS:
+        raise ValueError(f"the type {name[:80]!r} is unknown: upgrade Tidemill")
+    return NAMED_SCALARS[name].from_text(text)

@@ -124,7 +124,7 @@ def _describe_class(plan: Plan) -> StoredClass:
     fields = {
         name: StoredField(
             type=_describe_type(field.spec),
-            required=field.default is None,
+            required=field.default is None and not field.derived,
             aliases=field.aliases,
             bounds={k: v if type(v) in (int, float) else str(v) for k, v in field.bounds},
         )

@@ -4,6 +4,7 @@ The source is built from local classes only, and even their names enter it only 
 """
 
 from collections.abc import Iterable
+from pathlib import Path, PurePath
 from typing import Any
 
 from tidemill.codec._fields import LocalField
@@ -16,9 +17,11 @@ NATIVE_TYPES = frozenset({type(None), bool, int, float, str, bytes})
 class Source:
     def __init__(self) -> None:
         self._scope: dict[str, Any] = {}
+        self._names: dict[int, str] = {}
 
     def constant(self, value: object) -> str:
-        name = f"c{len(self._scope)}"
+        # One name for each, since past 128 names every look-up takes two instructions.
+        name = self._names.setdefault(id(value), f"c{len(self._names)}")
         self._scope[name] = value
         return name
 
@@ -34,6 +37,8 @@ class Source:
         match spec.kind:
             case "any":
                 return f"({v} is None or type({v}) in {c(NATIVE_TYPES)})" if native else "True"
+            case "leaf" if spec.cls in (Path, PurePath):
+                return f"isinstance({v}, {c(spec.cls)})"
             case "leaf":
                 return f"{v} is None" if spec.cls is type(None) else f"type({v}) is {c(spec.cls)}"
             case "class":

@@ -3,9 +3,11 @@
 import inspect
 import sys
 import typing
+from collections import Counter, OrderedDict, abc, defaultdict, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path, PurePath
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -13,10 +15,19 @@ from pydantic import PlainValidator, SkipValidation
 from typing_extensions import is_typeddict
 from typing_inspection import typing_objects
 
-from tidemill.codec._scalars import LEAF_TYPES
+from tidemill.codec._scalars import LEAF_TYPES, NAMED_SCALARS
 from tidemill.models._registry import registry
 
 Kind = Literal["any", "leaf", "literal", "class", "items", "fixed", "dict", "union"]
+
+# Annotations that a subclass fits with no conversion, as an `HttpUrl` fits `AnyUrl`.
+OPEN_LEAVES = frozenset({Path, PurePath, *(scalar.type for scalar in NAMED_SCALARS.values())})
+_STANDS_FOR: dict[object, type] = {
+    abc.Mapping: dict,
+    abc.MutableMapping: dict,
+    abc.Set: set,
+    abc.MutableSet: set,
+}
 
 
 @dataclass(frozen=True)
@@ -129,14 +140,24 @@ class TypeReader:
             return union(specs)
         if origin is tuple and args and Ellipsis not in args:
             return TypeSpec("fixed", tuple, specs)
-        if origin in (list, tuple, set, frozenset):
+        if not isinstance(origin, type):
+            return ANY
+        origin = _STANDS_FOR.get(origin, origin)
+        if origin in (list, tuple, set, frozenset, deque):
             return TypeSpec("items", origin, specs[:1] or (ANY,))
-        if origin is dict:
-            return TypeSpec("dict", dict, specs if len(specs) == 2 else (ANY, ANY))
-        return self._read_class(origin) if isinstance(origin, type) else ANY
+        if origin in (abc.Sequence, abc.MutableSequence) and specs and specs[0] != ANY:
+            sequences = [TypeSpec("items", cls, specs[:1]) for cls in (list, tuple, deque)]
+            return union([*sequences, *(spec for spec in specs if spec.cls is str)])
+        if origin is Counter and specs:
+            specs = (specs[0], union([TypeSpec("leaf", int), TypeSpec("leaf", float)]))
+        if origin in (dict, Counter, OrderedDict, defaultdict):
+            return TypeSpec("dict", origin, specs if len(specs) == 2 else (ANY, ANY))
+        return self._read_class(origin)
 
     def _read_class(self, cls: type) -> TypeSpec:
-        if cls in LEAF_TYPES:
+        if cls is type(Path()):
+            return TypeSpec("leaf", Path)
+        if cls in LEAF_TYPES or cls in OPEN_LEAVES:
             return TypeSpec("leaf", cls)
         if is_typeddict(cls):
             for annotation in type_hints(cls).values():

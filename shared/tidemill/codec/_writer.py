@@ -7,6 +7,7 @@ from msgpack import ExtType
 
 from tidemill.codec._classes import Plan, resolver
 from tidemill.codec._compiled_writers import BATCH, Write
+from tidemill.codec._containers import CONTAINER_BY_TYPE
 from tidemill.codec._convert import Mismatch
 from tidemill.codec._definitions import ClassDef, FieldDef, Record, class_markers, pack_definition
 from tidemill.codec._faults import checked_fields, explain
@@ -56,14 +57,17 @@ class WriteMetaContext:
         if kind is list:
             if len(value) > BATCH and (plan := resolver.plans.get(type(value[0]))):
                 return self._pack_in_batches(value, plan.write_list, room)
-            return self._lower_items(value, room) if value else value
+            return self._lower_items(value, room)
         if kind is dict:
-            return self._lower_dict(value, room) if value else value
+            return self._lower_dict(value, room)
         if kind in SCALAR_BY_TYPE:
             return extension(value)
         if marker := _COLLECTION_MARKERS.get(kind):
             items = value if kind is tuple else in_fixed_order(value)
             return [marker, *self._lower_items(items, room)]
+        if container := CONTAINER_BY_TYPE.get(kind):
+            parts = container.take_apart(value)[: 2 if container.setting else 1]
+            return [ExtType(container.code, b""), *self.lower_each(parts, room)]
         if kind is Record:
             marker = self.markers(pack_definition(value.definition))[0]
             return [marker, *self.lower_each(value.values, room)]

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, GetCoreSchemaHandler, GetJsonSchemaH
 from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import CoreSchema, ValidationError, core_schema
 
-from tidemill.models._registry import TAG_KEY, importable_name, registry
+from tidemill.models._registry import KEPT_KEY, TAG_KEY, importable_name, registry
 from tidemill.models._validators import retrying, unroll_recursion, validate_as_json
 
 _WRAPPED = "tidemill_tagged"
@@ -122,10 +122,17 @@ class BaseSerialization(BaseModel):
         info: core_schema.ValidationInfo,
     ) -> Any:
         if type(value) is not dict and not isinstance(value, Mapping):
-            return validate(value)
+            try:
+                return validate(value)
+            except ValidationError as error:
+                # With `revalidate_instances`, what an object kept from storage looks like an extra.
+                if any(each["loc"] != (KEPT_KEY,) for each in error.errors()):
+                    raise
+                return value
         if TAG_KEY in value:
             target = cls._tagged_class(value[TAG_KEY])
-            value = {key: item for key, item in value.items() if key != TAG_KEY}
+            added = _added_by_dump(target) if target.__pydantic_computed_fields__ else (TAG_KEY,)
+            value = {key: item for key, item in value.items() if key not in added}
         else:
             target = cls._untagged_class(value)
         from_json = info.mode == "json"
@@ -167,6 +174,15 @@ class BaseSerialization(BaseModel):
         if issubclass(found, family) and issubclass(found, BaseSerialization):
             return found
         raise ValueError(f"the tag {tag!r} names {found.__name__}, which is not a {cls.__name__}")
+
+
+def _added_by_dump(cls: type[BaseModel]) -> tuple[str, ...]:
+    """The keys of a dump that are no input: the tag, and computed fields."""
+    computed = cls.__pydantic_computed_fields__
+    keys = {*computed, *(info.alias for info in computed.values() if info.alias)}
+    for name, field in cls.__pydantic_fields__.items():
+        keys -= {name, field.alias}
+    return (TAG_KEY, *keys)
 
 
 def _generic_origin(cls: type) -> type:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TAG_KEY = "__module_class_name"
+KEPT_KEY = "__tidemill_kept__"  # In an object's `__dict__`: stored data that its class lacks.
 _SCRIPT_MODULES = ("__main__", "__mp_main__")
 
 
