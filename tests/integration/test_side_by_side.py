@@ -6,7 +6,10 @@ import pytest
 
 from tests.support.agents import Recorder, host
 from tests.support.waiting import until, until_status
+from tidemill.agents import ReActAgent
 from tidemill.errors import PermanentError
+from tidemill.llm import Toolkit
+from tidemill.models import Msg, ToolUseBlock
 from tidemill.worker import _turn
 
 
@@ -170,3 +173,42 @@ async def test_a_broken_handle_interrupt_is_logged_at_its_line(app, client, star
     assert (await task.result(20)).status == "cancelled"
     await until(lambda: "handle_interrupt failed" in caplog.text)
     assert f"TypeError at {__file__}:" in caplog.text
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("same", "same")])
+async def test_agents_that_run_side_by_side_replay_their_own_steps(
+    app, client, start_worker, names
+):
+    def helper(name, text):
+        async def model(messages, **_):
+            calls.append(text)
+            if messages[-1].role == "user":
+                return Msg("m", [ToolUseBlock(id="call_0", name="pay", input={})], "assistant")
+            return f"{text} {messages[-1].content[0].output}"
+
+        toolkit = Toolkit()
+        toolkit.add(lambda: f"paid {text}", name="pay", approval=True)
+        return ReActAgent(name, model=model, toolkit=toolkit)
+
+    calls, asked_for = [], []
+
+    @host(app)
+    async def act(self, msg):
+        answers = await asyncio.gather(helper(names[0], "A")(msg), helper(names[1], "B")(msg))
+        await self.turn.wait_for("once more")
+        return ", ".join(answer.text for answer in answers)
+
+    await start_worker()
+    task = await client.submit("bot", "x")
+    async for event in task.events():
+        if event.kind == "waiting" and event.name not in asked_for:
+            asked_for.append(event.name)
+            # The second helper gets ahead of the first.
+            if len(asked_for) == 2:
+                await task.signal(event.name, True)
+                await until(lambda: len(calls) == 3)
+                await task.signal(asked_for[0], True)
+            if event.name == "once more":
+                await task.signal(event.name)
+    assert (await task.result()).text == "A paid A, B paid B"
+    assert calls == ["A", "B", "B", "A"]

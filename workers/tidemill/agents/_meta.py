@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tidemill.agents._arguments import Args, Arguments, Kwargs, PrintArguments
 from tidemill.agents._hooks import Chain, Table, run_post_hooks, run_pre_hooks
+from tidemill.agents._script_turn import current_turn
 from tidemill.errors import ConfigError
 from tidemill.models import Msg
 from tidemill.models._copy import fast_copy
@@ -35,6 +36,13 @@ class Call:
 
 # Per asyncio task, so concurrent calls on one agent do not mistake each other for inner ones.
 innermost_call: ContextVar[Call | None] = ContextVar("tidemill_call", default=None)
+
+
+def is_called_by_another(agent: AgentBase) -> bool:
+    call = innermost_call.get()
+    while call is not None and call.agent is agent:
+        call = call.parent
+    return call is not None
 
 
 class AgentMeta(ABCMeta):
@@ -140,6 +148,7 @@ def _hooked_reply(method: _Method) -> _Method:
             return as_answer(self, await method(self, *args, **kwargs))
         call = Call(self, "reply", parent)
         token = innermost_call.set(call)
+        leave_branch = None if parent is None else current_turn()._enter_branch(self.name)
         try:
             if not (self._instance_hooks or self._class_hooks):
                 call.observed = self._take_observed()
@@ -155,6 +164,8 @@ def _hooked_reply(method: _Method) -> _Method:
         finally:
             call.agent = None
             innermost_call.reset(token)
+            if leave_branch:
+                leave_branch()
 
     hooked._arguments = arguments  # type: ignore[attr-defined]
     return hooked

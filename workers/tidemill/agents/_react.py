@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tidemill.agents._learning import Lesson, PoolTag
-from tidemill.agents._meta import as_answer
+from tidemill.agents._meta import as_answer, is_called_by_another
 from tidemill.agents._react_base import ReActAgentBase
 from tidemill.agents._script_turn import current_turn
 from tidemill.agents._structured import output_type
@@ -235,7 +235,10 @@ class ReActAgent(ReActAgentBase):
             self, await self.model(messages, tools=tools, schema=schema, on_text=show)
         )
         answer = answer.model_copy(update={"name": self.name, "id": draft.id})
-        name_calls(answer, messages, progress.call_ids)
+        taken = progress.call_ids
+        if is_called_by_another(self):  # the turn's other agents may be given the same ids
+            taken = taken | {c.id for c in tool_calls(answer) if self.toolkit.needs_approval(c)}
+        name_calls(answer, messages, taken)
         return answer  # type: ignore[no-any-return]
 
     async def _say(self, msg: Msg) -> None:

@@ -52,6 +52,9 @@ class ScriptTurn:
     async def ask(self, *args: Any, **kwargs: Any) -> Msg:
         _needs_worker("ask")
 
+    def _enter_branch(self, agent: str) -> None:
+        return None
+
     def _print(self, msg: Msg, last: bool) -> None:
         self._terminal.show(msg, last)
 

@@ -77,6 +77,9 @@ class Turn(Protocol):
     ) -> Msg:
         """Submits a task now, once over all attempts, and returns its reply."""
 
+    def _enter_branch(self, agent: str) -> Callable[[], None] | None:
+        """Counts steps apart for a call of another agent. Returns what ends that, if anything."""
+
     def _print(self, msg: Msg, last: bool) -> None:
         """Shows the whole message so far. It copies what it needs, and never waits."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import random
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tidemill.bus import _sessions, _tasks
 from tidemill.bus._bus import Bus
@@ -49,8 +49,9 @@ async def ask(turn: WorkerTurn, task: NewTask) -> Msg:
 async def _result_within(turn: WorkerTurn, task_id: bytes) -> ResultRecord:
     """Ends with the turn, which an ask in another asyncio task could outlive."""
     result = turn.job.host.waiters.result(task_id)
+    either: list[asyncio.Future[Any]] = [result, turn.outcome]
     try:
-        await asyncio.wait([result, turn.outcome], return_when="FIRST_COMPLETED")
+        await asyncio.wait(either, return_when="FIRST_COMPLETED")
         turn.check_running()
         return result.result()
     finally:

@@ -7,6 +7,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable
 from contextvars import ContextVar
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tidemill.bus import _ids
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
 
 # The ids of the steps around the running code, outermost first.
 enclosing_steps: ContextVar[tuple[str, ...]] = ContextVar("tidemill_steps", default=())
+# The ids of the calls of other agents around it. Such calls may overlap in another order each time.
+_branches: ContextVar[tuple[str, ...]] = ContextVar("tidemill_branches", default=())
 
 
 class Journal:
@@ -32,6 +35,7 @@ class Journal:
         self._claim = turn.job.claim
         self._limits = self._claim.lane.bus.limits
         self._occurrences: Counter[tuple[tuple[str, ...], str, str]] = Counter()
+        self._calls: Counter[tuple[tuple[str, ...], str]] = Counter()
         self.running: dict[str, asyncio.Task[Any] | None] = {}
         self._waits: dict[tuple[str, ...], Wait] = {}
 
@@ -43,6 +47,12 @@ class Journal:
         return _ids.digest(
             self._claim.task_id, str(self._turn.begun.submitted_ms), steps[-1], size=16
         )
+
+    def enter_branch(self, agent: str) -> Callable[[], None]:
+        place = *enclosing_steps.get(), *_branches.get()
+        self._calls[place, agent] += 1
+        branch = _ids.digest(*place, "agent", str(agent), str(self._calls[place, agent]), size=12)
+        return partial(_branches.reset, _branches.set((*_branches.get(), branch)))
 
     async def step(self, kind: str, name: str, call: Callable[[], Any]) -> Any:
         path = self._next_path(kind, name)
@@ -112,11 +122,12 @@ class Journal:
         self._turn.check_running()
         check_name(name, f"the {kind} name", self._limits)
         outer = enclosing_steps.get()
-        self._occurrences[outer, kind, name] += 1
+        place = *outer, *_branches.get()
+        self._occurrences[place, kind, name] += 1
         if self._occurrences.total() > self._limits.max_steps:
             raise LimitExceeded(
                 f"the task has passed {self._limits.max_steps:,} steps and waits; split it into "
                 "tasks, or raise TIDEMILL_MAX_STEPS"
             )
-        occurrence = str(self._occurrences[outer, kind, name])
-        return (*outer, _ids.digest(*outer, kind, name, occurrence, size=12))
+        occurrence = str(self._occurrences[place, kind, name])
+        return (*outer, _ids.digest(*place, kind, name, occurrence, size=12))

@@ -276,6 +276,9 @@ class WorkerTurn:
         reply: Msg = await self._journal.step("ask", agent, submit_and_wait)
         return reply
 
+    def _enter_branch(self, agent: str) -> Callable[[], None]:
+        return self._journal.enter_branch(agent)
+
     def _print(self, msg: Msg, last: bool) -> None:
         if self.job.spec.stream and not self.outcome.done():
             self.job.show(msg, last)
