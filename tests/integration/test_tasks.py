@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from tests.support.agents import host, texts
 from tests.support.waiting import until, until_status
 from tidemill.client import Client
-from tidemill.errors import KeyConflict, TaskFailed, TaskNotFound
+from tidemill.errors import ConfigError, KeyConflict, TaskFailed, TaskNotFound
 from tidemill.models import Msg, Task
 from tidemill.worker import Worker
 
@@ -252,3 +252,11 @@ async def test_many_waiters_share_a_few_connections(app, redis_server, redis_url
         assert len(redis_server.command("CLIENT LIST")) - before <= 10
         await Worker(app, redis_url, namespace=namespace).run(burst=True)
         assert {result.status for result in await waits} == {"done"}
+
+
+async def test_output_from_a_reply_without_data_names_the_fix(app, client, start_worker):
+    host(app)()
+    await start_worker()
+    with pytest.raises(ConfigError, match="agent 'bot' has no data"):
+        await client.ask("bot", "x", output=int)
+    assert await client.ask("bot", "x", output=int | None) is None

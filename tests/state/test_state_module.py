@@ -152,3 +152,13 @@ async def test_a_failed_save_keeps_the_file(tmp_path):
     desk = Desk()
     await session.load_session_state("s", desk=desk)
     assert desk.turns == 3
+
+
+@pytest.mark.parametrize("hold", [lambda item: [item], lambda item: {"a": item}])
+@pytest.mark.parametrize("kind", [StateModule, MessageLog])
+def test_modules_in_a_container_are_refused_with_the_fix(hold, kind):
+    module = StateModule()
+    module.team = hold(kind())
+    module.register_state("team")
+    with pytest.raises(EncodeError, match=f"team: it holds a {kind.__name__}, .* attribute of its"):
+        module.state_dict()

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from tidemill.bus import _sessions, _tasks
@@ -207,8 +207,7 @@ class Client:
         task = new_task(agent, msg, limits=self._limits, shards=len(waiters.bus.shards), **options)
         record = await waiters.submit(task)
         reply = _info.reply_of(await self.task(task.id.decode())._await(waiters, record, limit))
-        # `data` is JSON data, from which even a strict model reads its dates and enums.
-        return reply if output is None else TypeAdapter(output).validate_json(to_json(reply.data))
+        return reply if output is None else _data_as(output, reply, agent)
 
     def task(self, id: str) -> TaskHandle:
         """A handle for a task that any process submitted."""
@@ -275,6 +274,19 @@ class Client:
         if outcome not in _tasks.TAKEN:
             raise refusal(outcome, task, self._limits)
         return self.task(task.id.decode())
+
+
+def _data_as(output: Any, reply: Msg, agent: str) -> Any:
+    try:
+        # `data` is JSON data, from which even a strict model reads its dates and enums.
+        return TypeAdapter(output).validate_json(to_json(reply.data))
+    except ValidationError:
+        if reply.data is not None:
+            raise
+    raise ConfigError(
+        f"the reply of agent {agent!r} has no data to read as `output`; have it return "
+        "Msg(..., data=...), or give a ReActAgent the same output="
+    )
 
 
 def _count(limit: int) -> int:

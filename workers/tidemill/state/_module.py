@@ -143,7 +143,22 @@ class StateModule:
                 return value.state_dict()
             return value._to_plain() if isinstance(value, MessageLog) else to_plain(value)
         except EncodeError as error:
-            raise EncodeError(f"{type(self).__name__}.{name}: {error}") from None
+            nested = field.to_json or isinstance(value, StateModule)
+            cause = error if nested else why_unstorable(value, error)
+            raise EncodeError(f"{type(self).__name__}.{name}: {cause}") from None
+
+
+def why_unstorable(value: Any, error: EncodeError) -> str:
+    items = value.values() if isinstance(value, dict) else value
+    if isinstance(value, dict | list | tuple):
+        for item in items:
+            if isinstance(item, StateModule | MessageLog):
+                return (
+                    f"it holds a {type(item).__name__}, which is kept only as an attribute of its "
+                    "own; set each on the agent, or on a StateModule"
+                )
+    hint = "" if "converters" in str(error) else " (register_state also takes converters)"
+    return f"{error}{hint}"
 
 
 def _json_data(converted: Any) -> Any:

@@ -14,7 +14,7 @@ from tidemill.codec import dumps, loads
 from tidemill.errors import DecodeError, EncodeError
 from tidemill.state import _aliases, _overridden
 from tidemill.state._log import LogChange, LogView, MessageLog
-from tidemill.state._module import ABSENT, PLAIN, Field, StateModule
+from tidemill.state._module import ABSENT, PLAIN, Field, StateModule, why_unstorable
 
 __all__ = ["Changes", "LogChange", "LogView", "changes", "restore", "unregistered"]
 
@@ -175,8 +175,7 @@ def _collect_one(path: str, value: Any, values: _Values, logs: _Logs, found: Cha
             payload = dumps(value)
         except EncodeError as error:
             raise EncodeError(
-                f"the attribute {path!r} cannot be stored: {error} "
-                "(register_state also takes converters)"
+                f"the attribute {path!r} cannot be stored: {why_unstorable(value, error)}"
             ) from None
         if payload != values.get(path):
             found.values[path] = payload
