@@ -36,6 +36,8 @@ def compile_reader(cls: type, fields: Iterable[LocalField], *, flat: bool = Fals
         v = variables[field.name]
         otherwise = "return None" if flat else f"{c(field)}.fit({v}, subtypes=True)"
         lines.append(f"if not ({source.test_field(field, v, native=flat)}): {otherwise}")
+        if len(field.spec.values) == 1:  # One shared object is less to hold, and quicker to check.
+            lines.append(f"else: {v} = {c(field.spec.values[0])}")
     if issubclass(cls, BaseModel) and not (cls.__pydantic_post_init__ or isabstract(cls)):
         lines += [
             f"obj = {c(object.__new__)}({c(cls)})",

@@ -23,6 +23,14 @@ def seal(body: bytes) -> bytes:
     return _header(MAGIC, VERSION, crc32(body)) + body
 
 
+def seal_pieces(pieces: list[bytes]) -> bytes:
+    """`seal` of the joined pieces, with one copy of a large body instead of two."""
+    checksum = 0
+    for piece in pieces:
+        checksum = crc32(piece, checksum)
+    return b"".join([_header(MAGIC, VERSION, checksum), *pieces])
+
+
 def unseal(payload: bytes | bytearray | memoryview) -> bytes:
     """The body, once its checksum, nesting and lengths are known to be sound."""
     return check_shape(checked_body(payload))

@@ -50,7 +50,8 @@ class Source:
                 kind = type(spec.values[0]) if spec.values else object
                 same = {value for value in spec.values if type(value) is kind}
                 if len(same) == 1:
-                    return f"(type({v}) is {c(kind)} and {v} == {c(*same)})"
+                    only = c(*same)
+                    return f"({v} is {only} or type({v}) is {c(kind)} and {v} == {only})"
                 return f"(type({v}) is {c(kind)} and {v} in {c(same)})"
             case "union":
                 members = sorted(spec.args, key=lambda arg: arg.cls is not type(None))

@@ -11,7 +11,7 @@ from tidemill.codec._containers import CONTAINER_BY_TYPE
 from tidemill.codec._convert import Mismatch
 from tidemill.codec._definitions import ClassDef, FieldDef, Record, class_markers, pack_definition
 from tidemill.codec._faults import checked_fields, explain
-from tidemill.codec._frame import max_nesting, seal, too_deep_message
+from tidemill.codec._frame import max_nesting, seal, seal_pieces, too_deep_message
 from tidemill.codec._instances import kept_by
 from tidemill.codec._packing import PLACEHOLDER, Key, array_header, extension, pack, splice
 from tidemill.codec._plain import in_fixed_order
@@ -36,9 +36,11 @@ class WriteMetaContext:
         self._known: dict[bytes, _Markers] = {}
         self._packed_lists: list[list[bytes]] = []
 
-    def body(self, value: Any) -> bytes:
+    def payload(self, value: Any) -> bytes:
         packed = pack(self.lower(value, max_nesting()))
-        return splice(packed, self._packed_lists) if self._packed_lists else packed
+        return (
+            seal_pieces(splice(packed, self._packed_lists)) if self._packed_lists else seal(packed)
+        )
 
     def markers(self, definition: bytes) -> _Markers:
         """The marker for this use of a packed definition, and the one for every later use."""
@@ -100,7 +102,7 @@ class WriteMetaContext:
             inner = self._packed_lists = []
             batch = items[start : start + BATCH]
             packed = pack(write(batch, self, room))[len(array_header(len(batch))) :]
-            pieces.append(splice(packed, inner) if inner else packed)
+            pieces += splice(packed, inner)
         outer.append(pieces)
         self._packed_lists = outer
         return PLACEHOLDER
@@ -144,6 +146,6 @@ _definition = lru_cache(maxsize=64)(ClassDef)
 def dumps(value: object) -> bytes:
     """Encode a value. Raises `EncodeError`, with the path to any part that cannot be stored."""
     try:
-        return seal(WriteMetaContext().body(value))
+        return WriteMetaContext().payload(value)
     except (Mismatch, TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:
         raise explain(value, error) from None
