@@ -9,6 +9,7 @@ from tests.support.agents import Recorder, host, texts
 from tests.support.waiting import until_status
 from tidemill.client import Client
 from tidemill.errors import ConfigError, PermanentError
+from tidemill.models import Task
 from tidemill.settings import Limits
 from tidemill.state import MessageLog, StateModule
 from tidemill.worker import App, Worker
@@ -95,6 +96,53 @@ async def test_a_turn_moves_only_what_is_new(app, redis_server, redis_url, names
         assert traffic() - before < 2 * redis_server.command(
             "MEMORY USAGE", f"{{{namespace}:0}}:log:bot:s"
         )
+
+
+@pytest.mark.parametrize("concurrency", [1, 100])
+async def test_back_to_back_turns_load_the_state_once(
+    app, redis_server, redis_url, namespace, concurrency
+):
+    host(app)()
+
+    def loads_of_state():
+        return redis_server.command("INFO", "commandstats").get("cmdstat_hgetall", {"calls": 0})
+
+    async with Client(redis_url, namespace=namespace) as client:
+        await client.submit_many(Task("bot", str(n), session="s") for n in range(200))
+        before = loads_of_state()["calls"]
+        await Worker(app, redis_url, namespace=namespace, concurrency=concurrency).run(burst=True)
+        assert loads_of_state()["calls"] - before < 50
+        assert await texts(client) == [str(n) for n in range(200)]
+
+
+async def test_a_busy_session_lets_others_have_their_turn(app, client, start_worker):
+    order = []
+
+    @host(app)
+    async def act(self, msg):
+        order.append(self.turn.session)
+        if msg.text == "3":
+            await client.submit_many(Task("bot", "x", session=s) for s in "abc")
+        return ""
+
+    handles = await client.submit_many(Task("bot", str(n), session="busy") for n in range(60))
+    await start_worker(concurrency=2)
+    await handles[-1].result()
+    assert set(order[:30]) == {"busy", "a", "b", "c"}
+
+
+async def test_messages_read_from_a_log_are_the_readers_own(app, client, start_worker):
+    @host(app)
+    async def act(self, msg):
+        seen = str([(m.text, m.metadata) for m in self.history])
+        for earlier in self.history:
+            earlier.content = "edited"
+            earlier.metadata["edited"] = True
+        return seen
+
+    await start_worker()
+    await client.ask("bot", "a", session="s")
+    assert (await client.ask("bot", "b", session="s")).text == "[('a', {}), ('b', {})]"
 
 
 async def test_a_list_and_a_log_turn_into_each_other(client, url, namespace):

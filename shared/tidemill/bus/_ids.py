@@ -5,15 +5,21 @@ its agent, session and key, so a repeat finds the first task without an index.
 """
 
 import os
+import random
 import re
 from hashlib import blake2b
 from zlib import crc32
 
 TASK_ID = re.compile(r"[0-9a-f]{32}")
 
+# Tokens need only differ; task ids must not be guessed. Not the global generator, which users seed.
+_tokens = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_tokens.seed)
+
 
 def new_token() -> str:
-    return os.urandom(8).hex()
+    return _tokens.getrandbits(64).to_bytes(8).hex()
 
 
 def digest(*parts: str | bytes, size: int = 15) -> str:

@@ -16,6 +16,17 @@ class Wait(NamedTuple):
     deadline: bytes
 
 
+class NextTurn(NamedTuple):
+    """The turn that a commit may begin."""
+
+    task_id: bytes
+    token: str
+    streams: int
+
+
+_NO_NEXT_TURN = b"", b"", b""
+
+
 class Writes:
     """What a commit changes besides the result; see lua/commit.lua."""
 
@@ -74,10 +85,24 @@ class Claim:
         return self._send("begin", (self.entry, token, cached_version, *flags, *cached_logs))
 
     def commit(
-        self, *, status: str, reply: bytes, text: str, loaded_version: bytes, writes: Writes
-    ) -> asyncio.Future[bytes]:
-        args = (self.token, status, reply, plain_text(text), loaded_version, *writes.args)
-        return self._send("commit", args, 2 * len(reply) + writes.size)
+        self,
+        *,
+        status: str,
+        reply: bytes,
+        text: str,
+        loaded_version: bytes,
+        writes: Writes,
+        then: NextTurn | None = None,
+    ) -> asyncio.Future[Any]:
+        own = self.token, status, reply, plain_text(text), loaded_version
+        item = self.lane.item(
+            self.task_id,
+            self.session,
+            (*(then or _NO_NEXT_TURN), *own, *writes.args),
+            size=2 * len(reply) + writes.size,
+            extra_keys=self.lane.shard_keys.of_task(then.task_id) if then else (),
+        )
+        return self.lane.enqueue("commit", item)
 
     def fail(
         self,

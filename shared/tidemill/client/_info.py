@@ -10,11 +10,12 @@ from tidemill.codec import loads
 from tidemill.codec._plain import loads_plain
 from tidemill.errors import DecodeError, TaskFailed, TaskNotFound
 from tidemill.models import Event, Msg, TaskError, TaskResult
-from tidemill.models._msg import _format_time
+from tidemill.models._msg import format_time, text_message
 
 Status = Literal[
     "scheduled", "queued", "running", "waiting", "done", "failed", "cancelled", "expired"
 ]
+_USER_MESSAGE = vars(Msg("user", "", "user"))
 
 
 class TaskInfo(BaseModel):
@@ -76,9 +77,8 @@ def task_info(task_id: str, task: TaskRecord) -> TaskInfo:
 def as_messages(body: Any, task_id: str, submitted_ms: int) -> Msg | list[Msg] | None:
     """A task's input. Text becomes a user message that is the same on every attempt."""
     if type(body) is str:
-        msg = Msg("user", body, "user")
-        msg.__dict__.update(id=task_id, timestamp=_format_time(submitted_ms))
-        return msg
+        own = {"content": body, "id": task_id, "timestamp": format_time(submitted_ms)}
+        return text_message(_USER_MESSAGE | own)
     if body is None or isinstance(body, Msg):
         return body
     if type(body) is list and all(isinstance(one, Msg | str) for one in body):

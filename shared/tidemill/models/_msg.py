@@ -29,14 +29,18 @@ def _new_id() -> str:
     return _ids.getrandbits(88).to_bytes(11).hex()
 
 
-@lru_cache(maxsize=1)
-def _format_time(milliseconds: int) -> str:
-    seconds, fraction = divmod(milliseconds, 1000)
-    return f"{time.strftime('%Y-%m-%dT%H:%M:%S', time.gmtime(seconds))}.{fraction:03}Z"
+@lru_cache(maxsize=16)
+def _format_second(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S.", time.gmtime(second))
+
+
+@lru_cache(maxsize=16)
+def format_time(milliseconds: int) -> str:
+    return f"{_format_second(milliseconds // 1000)}{milliseconds % 1000:03}Z"
 
 
 def _now() -> str:
-    return _format_time(time.time_ns() // 1_000_000)
+    return format_time(time.time_ns() // 1_000_000)
 
 
 def _as_json_data(value: Any) -> Any:
@@ -138,3 +142,17 @@ class Msg(BaseSerialization, type_tag="Msg"):
         if isinstance(data, Mapping):
             data = {k: v for k, v in data.items() if v is not None or k not in ("id", "timestamp")}
         return cls.model_validate(data)
+
+
+_EVERY_FIELD = set(Msg.model_fields)
+
+
+def text_message(fields: dict[str, Any]) -> Msg:
+    """A message that takes over `fields`, which are all of its own, valid, and free of metadata."""
+    fields["metadata"] = {}
+    msg = object.__new__(Msg)
+    set_dict(msg, fields)
+    set_fields_set(msg, _EVERY_FIELD.copy())
+    set_extra(msg, None)
+    set_private(msg, None)
+    return msg

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import signal
 import sys
@@ -36,6 +37,7 @@ def serve(
             worker = Worker(load_app(app_path), **options)
             log_as_service(log_level, watching.log_format)
             watch(worker)
+            _collect_less_often()
             for number in _SIGNALS:  # once the worker has stopped, one more must not fail the exit
                 signal.signal(number, lambda *_: None)
             _loop.run(_work(worker, burst, link))
@@ -44,6 +46,12 @@ def serve(
             raise
         link.report_failure(error)
         sys.exit(FAILED)
+
+
+def _collect_less_often() -> None:
+    """A batch of turns makes thousands of objects that reference counting alone frees."""
+    if gc.get_threshold()[0] in (700, 2000):  # Python's defaults: the app has not chosen
+        gc.set_threshold(20_000)
 
 
 async def _work(worker: Worker, burst: bool, link: SupervisorLink | None) -> None:

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, SupportsIndex, overload
 
-from tidemill.codec import dumps, loads
+from tidemill.codec import dumps
 from tidemill.codec._plain import from_plain, to_plain
-from tidemill.errors import DecodeError
 from tidemill.models import Msg
+from tidemill.state._entries import decode_entry
 
 
 class LogView(NamedTuple):
@@ -81,14 +81,14 @@ class MessageLog(Sequence[Msg]):
     def __getitem__(self, index: SupportsIndex | slice) -> Msg | list[Msg]:
         positions = range(len(self))
         if isinstance(index, slice):
-            return [_decode(self._entry(position)) for position in positions[index]]
+            return [decode_entry(self._entry(position)) for position in positions[index]]
         try:
-            return _decode(self._entry(positions[index]))
+            return decode_entry(self._entry(positions[index]))
         except IndexError:
             raise IndexError(f"no message {index} in a log of {len(self)}") from None
 
     def __iter__(self) -> Iterator[Msg]:
-        return map(_decode, self._entries())
+        return map(decode_entry, self._entries())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, MessageLog | list):
@@ -156,10 +156,3 @@ def _encode(msg: Msg | str) -> bytes:
     if isinstance(msg, str):
         return dumps(Msg("user", msg, "user"))
     raise TypeError(f"a MessageLog holds Msg objects, not {type(msg).__name__}")
-
-
-def _decode(entry: bytes) -> Msg:
-    msg = loads(entry)
-    if not isinstance(msg, Msg):
-        raise DecodeError(f"a stored log entry is a {type(msg).__name__}, not a Msg")
-    return msg

@@ -23,6 +23,7 @@ class Dispatcher:
         self.host = host
         self.jobs: dict[tuple[Lane, bytes], Job] = {}
         self.by_token: dict[str, Job] = {}  # of the jobs that have started
+        self.committing: dict[tuple[Lane, bytes], Job] = {}  # by session
         self.paused: set[Lane] = set()
         self.changed = asyncio.Event()  # a slot or a lane has opened, or a job has ended
         self.reserved = 0  # slots promised to a read that is under way
@@ -63,10 +64,25 @@ class Dispatcher:
                 self._release_later()
 
     def finished(self, job: Job) -> None:
-        del self.jobs[job.claim.lane, job.claim.entry]
+        claim, successor = job.claim, job.successor
+        del self.jobs[claim.lane, claim.entry]
         del self._tasks[job], self.by_token[job.token]
-        self._free_slot(job)
-        self.changed.set()
+        if claim.session and self.committing.get((claim.lane, claim.session)) is job:
+            del self.committing[claim.lane, claim.session]
+        # A reader that reconciles may have found the successor's entry, and begins it anew.
+        if successor is None or self.holds(successor.claim):
+            self._free_slot(job)
+            self.changed.set()
+            return
+        self.jobs[claim.lane, successor.claim.entry] = successor
+        self._vacate(job)
+        self._start(successor)
+        if self.stopping:
+            successor.hand_back()
+
+    def may_carry_on(self, job: Job) -> bool:
+        """Whether the session's next task may have `job`'s slot, ahead of no other task."""
+        return job.has_slot and not self.stopping and not self._queue and self.room(None) > 0
 
     def lend_slot(self, job: Job) -> bool:
         self._free_slot(job)
@@ -123,6 +139,11 @@ class Dispatcher:
         self._free -= 1
         self._running[job.spec.name] += 1
 
+    def _vacate(self, job: Job) -> None:
+        job.has_slot = False
+        self._free += 1
+        self._running[job.spec.name] -= 1
+
     def _start(self, job: Job) -> None:
         self._occupy(job)
         self.by_token[job.token] = job
@@ -135,9 +156,7 @@ class Dispatcher:
             self._queue.remove(job)
         if not job.has_slot:
             return
-        job.has_slot = False
-        self._free += 1
-        self._running[job.spec.name] -= 1
+        self._vacate(job)
         while self._queue and self._free:
             waiting = next((queued for queued in self._queue if self._fits(queued)), None)
             if waiting is None:

@@ -7,7 +7,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from tidemill.bus._ids import new_token
-from tidemill.bus._turns import Claim
+from tidemill.bus._turns import Claim, NextTurn
 from tidemill.errors import TidemillError
 from tidemill.models import Msg
 from tidemill.worker import _failures
@@ -33,7 +33,11 @@ class Job:
     parked = 0  # how many of its asks are waiting
     slot_wanted: asyncio.Future[None] | None = None
     release_at = 0.0  # when it goes back to Redis, if it has got no slot by then
+    successor: Job | None = None  # the session's next task, if this one's commit has begun it
+    _next_id = b""
+    _first_reply: Any = None  # from `begin`, if the commit before has run that
     _printer: Printer | None = None
+    _ended: asyncio.Event | None = None
     _suspect = False
     _handed_back = False
     _blocked: asyncio.Future[Any] | None = None
@@ -57,9 +61,12 @@ class Job:
 
     async def run(self) -> None:
         claim = self.claim
-        if claim.session:
-            self.state = self.host.cache.take(self.spec.name, claim.session)
         try:
+            if claim.session:
+                # The ready entry may outrun the reply to the commit that made it.
+                if before := self._dispatcher.committing.get((claim.lane, claim.session)):
+                    await before._gives_up_state()
+                self.state = self.host.cache.take(self.spec.name, claim.session)
             if begun := await self._begin():
                 if is_watched():
                     await watch_turn(self, begun, self._play)
@@ -74,6 +81,8 @@ class Job:
         finally:
             if self.state is not None:
                 self.host.cache.put(self.spec.name, claim.session, self.state)
+            if self._ended:
+                self._ended.set()
             self._end_suspicion()
             self.turn = self._printer = None
             self._dispatcher.finished(self)
@@ -119,10 +128,15 @@ class Job:
                     name.rpartition(".")[2],
                 )
 
+    async def _gives_up_state(self) -> None:
+        self._ended = self._ended or asyncio.Event()
+        await self._ended.wait()
+
     async def _begin(self) -> Begun | None:
         claim, state, token = self.claim, self.state, self.token
         while True:
-            reply = await claim.begin(
+            reply, self._first_reply = self._first_reply, None
+            reply = reply or await claim.begin(
                 token,
                 cached_version=state.version if state else b"",
                 cached_logs=state.known_logs() if state else (),
@@ -140,7 +154,7 @@ class Job:
                 return None
 
         claim.token = token
-        kind, body, meta, failures, submitted, cancel, steps, *stored = reply
+        kind, body, meta, failures, submitted, cancel, steps, self._next_id, *stored = reply
         if state and len(stored) > 1:
             state.load(*stored)
         if cancel:
@@ -180,7 +194,7 @@ class Job:
             return HandedBack()
         only_interrupt = only_interrupt or (self.cancelled and not begun.cancelled_in_wait)
         turn = self.turn = WorkerTurn(self, begun, only_interrupt=only_interrupt)
-        outcome = await turn.outcome
+        outcome = await turn.wait()
         if turn.unsettled:
             await turn.settle()
         if self._printer:
@@ -203,13 +217,7 @@ class Job:
         """Returns `False`, with nothing written, if `handle_interrupt` has yet to run."""
         claim, state = self.claim, self.state
         if isinstance(outcome, Finished):
-            reply = await claim.commit(
-                status=outcome.status,
-                reply=outcome.reply,
-                text=outcome.text,
-                loaded_version=state.version if state else b"",
-                writes=outcome.writes,
-            )
+            reply = await self._commit(outcome)
             self.commit_refused = reply != b"committed"
             if reply == b"committed":
                 if state and outcome.changes is not None:
@@ -233,6 +241,36 @@ class Job:
         else:
             await claim.release()
         return True
+
+    async def _commit(self, outcome: Finished) -> bytes:
+        claim, dispatcher = self.claim, self._dispatcher
+        successor = then = None
+        if claim.session:
+            dispatcher.committing[claim.lane, claim.session] = self
+        if self._next_id and dispatcher.may_carry_on(self):
+            successor = Job(
+                dispatcher, self.spec, Claim(claim.lane, b"", self._next_id, claim.session)
+            )
+            dispatcher.by_token[successor.token] = successor  # a cancel may outrun the reply
+            then = NextTurn(self._next_id, successor.token, int(self.spec.stream))
+        try:
+            reply = await claim.commit(
+                status=outcome.status,
+                reply=outcome.reply,
+                text=outcome.text,
+                loaded_version=self.state.version if self.state else b"",
+                writes=outcome.writes,
+                then=then,
+            )
+        finally:
+            if successor:
+                del dispatcher.by_token[successor.token]
+        if isinstance(reply, bytes):
+            return reply
+        assert successor is not None
+        successor.claim.entry, successor._first_reply = reply
+        self.successor = successor
+        return b"committed"
 
     async def _fail(self, begun: Begun, failed: Failed) -> None:
         interrupted = self.cancelled and begun.kind == b"reply"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -57,7 +58,7 @@ class WorkerTurn:
     _timer: asyncio.TimerHandle | None = None
     _clock_stops = 0
     _time_left: float | None = None
-    deadline = float("inf")
+    deadline = math.inf
 
     def __init__(self, job: Job, begun: Begun, *, only_interrupt: bool = False) -> None:
         self.job = job
@@ -67,9 +68,16 @@ class WorkerTurn:
         self._loop = loop = job.host.loop
         self.outcome: asyncio.Future[Outcome] = loop.create_future()
         self.task = loop.create_task(self._play())
-        self._set_timeout(_INTERRUPT_GRACE if job.cancelled else job.spec.timeout)
+        if timeout := _INTERRUPT_GRACE if job.cancelled else job.spec.timeout:
+            self.deadline = time.monotonic() + timeout
 
     # What the job calls.
+
+    async def wait(self) -> Outcome:
+        await asyncio.sleep(0)  # a turn that never waits has ended by now, and needs no timer
+        if self._timer is None and not self.outcome.done():
+            self._set_timeout(self._remaining())
+        return await self.outcome
 
     def end(self, outcome: Outcome) -> None:
         """The first outcome counts."""
@@ -109,7 +117,8 @@ class WorkerTurn:
     # The agent's run.
 
     async def _play(self) -> None:
-        running_turn.set(self)
+        outside = running_turn.set(self)
+        outcome: Outcome | None
         loaded = False
         try:
             begun, state = self.begun, self.job.state
@@ -128,12 +137,13 @@ class WorkerTurn:
                 reply = await agent._answer_interrupt(*args)
             else:
                 reply = _checked_reply(agent, await agent(*args))
-            if self.outcome.done():
-                return
-            outcome: Outcome = self._finish(agent, reply)
+            outcome = None if self.outcome.done() else self._finish(agent, reply)
+        except GeneratorExit:  # it was left behind, and is being collected
+            raise
         except BaseException as error:  # SystemExit too, which would end every other turn
             outcome = Failed(error, keep_observed=not loaded and isinstance(error, DecodeError))
-        if not self.outcome.done():
+        running_turn.reset(outside)  # else the task and the turn are a cycle for the collector
+        if outcome is not None and not self.outcome.done():
             self.outcome.set_result(outcome)
             self._set_timeout(None)
 
@@ -160,10 +170,13 @@ class WorkerTurn:
         if self._timer:
             self._timer.cancel()
         if seconds is None:
-            self._timer, self.deadline = None, float("inf")
+            self._timer, self.deadline = None, math.inf
         else:
             self._timer = self._loop.call_later(seconds, self._time_out)
             self.deadline = time.monotonic() + seconds
+
+    def _remaining(self) -> float | None:
+        return None if self.deadline == math.inf else self.deadline - time.monotonic()
 
     def _time_out(self) -> None:
         timeout = self.job.spec.timeout
@@ -201,7 +214,7 @@ class WorkerTurn:
     def clock_stopped(self) -> Iterator[None]:
         """Time spent waiting for another task does not count towards the timeout."""
         if not self._clock_stops and not self.job.cancelled:
-            self._time_left = self.deadline - time.monotonic() if self._timer else None
+            self._time_left = self._remaining()
             self._set_timeout(None)
         self._clock_stops += 1
         try:

@@ -1,89 +1,22 @@
--- Starts a turn for a ready entry that the caller holds: sets its token, and returns what it needs.
+-- Starts turns.
 -- rest: for each log that the caller has cached, its name, start, stop and last stamp
--- returns: 'gone'; 'paused'; 'suspect', unless `alone`; 'again' if this reply is already large; or
---   {kind, body, meta, failures, submitted, cancel, steps, version, values, logs}.
---   `values` and `logs` are left out if `cached_version` is the stored one.
--- include: finish events
+-- returns: as `begin`, or 'again' if this reply is already large
+-- include: begin
 local REPLY_BYTES = 8 * 1024 * 1024
-local SUSPECT_AFTER = 2
-local reply_bytes = 0
 
-local function recorded_steps(t)
-  local steps, fields = {}, call('HGETALL', t.task)
-  for i = 1, #fields, 2 do
-    if string.sub(fields[i], 1, 5) == 'step:' then
-      steps[#steps + 1] = {string.sub(fields[i], 6), fields[i + 1]}
-    end
+-- A batch is mostly the entries of one read, so one look finds them all.
+local owned = {}
+local function look_from(entry)
+  local most = math.ceil((#ARGV - OWN_ARGS) / 8)
+  for _, pending in ipairs(redis.pcall('XPENDING', ready, GROUP, entry, '+', most, caller)) do
+    owned[pending[1]] = true
   end
-  return steps
-end
-
--- Where the caller's copy of a log ends, if that copy is a true prefix of the stored log.
-local function cached_until(t, name, start, stop)
-  for i = t.first, t.last, 4 do
-    if ARGV[i] == name then
-      local cached_stop = tonumber(ARGV[i + 2])
-      if tonumber(ARGV[i + 1]) <= start and start < cached_stop and cached_stop <= stop then
-        local entry = call('HGET', t.log, (cached_stop - 1) .. ':' .. name) or ''
-        if string.sub(entry, 1, STAMP) == ARGV[i + 3] then return cached_stop end
-      end
-    end
-  end
-  return start
-end
-
-local function read_state(t)
-  local values, logs, fields = {}, {}, call('HGETALL', t.state)
-  for i = 1, #fields, 2 do
-    local prefix, name = string.sub(fields[i], 1, 2), string.sub(fields[i], 3)
-    if prefix == 'v:' then
-      values[#values + 1] = {name, fields[i + 1]}
-      reply_bytes = reply_bytes + #fields[i + 1]
-    elseif prefix == 'l:' then
-      local start, stop = log_range(fields[i + 1])
-      local entries = read_entries(t, name, cached_until(t, name, start, stop), stop)
-      for _, entry in ipairs(entries) do reply_bytes = reply_bytes + #entry end
-      logs[#logs + 1] = {name, start, stop, entries}
-    end
-  end
-  return values, logs
 end
 
 run_even_if_full()
+look_from(ARGV[OWN_ARGS + 3] or '+')
 return each_task(5, function(t, entry, token, cached_version, alone, streams)
   if reply_bytes > REPLY_BYTES then return 'again' end
-  if not owns_entry(entry) then return 'gone' end
-  local status, held_token, held_entry, kind, body, meta, failures, submitted, cancel, begun,
-    expires, crashes, printed, observed = unpack(call('HMGET', t.task, 'status', 'token', 'entry',
-    'kind', 'body', 'meta', 'failures', 'submitted', 'cancel', 'begun', 'expires', 'crashes',
-    'printed', 'observed'))
-
-  if held_token ~= token then
-    -- A running task's own entry comes again when its group has been deleted and made anew.
-    if not (status == 'queued' and is_head(t) or held_entry == entry) then
-      acknowledge(entry)
-      return 'gone'
-    end
-    if expires and not begun and tonumber(expires) <= now then
-      acknowledge(entry)
-      finish(t, load(t), 'expired', {})
-      return 'gone'
-    end
-    if options().paused and not cancel then return 'paused' end
-    if crashes and tonumber(crashes) >= SUSPECT_AFTER and alone ~= '1' then return 'suspect' end
-    call('HSET', t.task, 'status', 'running', 'token', token, 'entry', entry, 'owner', caller,
-      'begun', now_text)
-    if observed then unbury_observed(t, tonumber(observed), token) end
-    if printed and streams == '1' then
-      add_reset(t)
-      tell_readers(t, load(t))
-    end
-  end
-
-  local version = t.state and call('HGET', t.state, 'version') or ''
-  local reply = {kind or '', body or '', meta or '', failures or '0', submitted, cancel or '',
-    begun and recorded_steps(t) or '', version}
-  reply_bytes = reply_bytes + #reply[2]
-  if version ~= cached_version then reply[9], reply[10] = read_state(t) end
-  return reply
+  if not (owned[entry] or owns_entry(entry)) then return 'gone' end
+  return begin(t, entry, token, cached_version, alone, streams)
 end)

@@ -1,12 +1,15 @@
 -- Ends a turn with a result: writes its state, its outgoing tasks and the result, all or none.
+-- With `next_id`, and no backlog, it also begins that task if it is the session's next, which saves
+-- a busy session two round trips a turn. Its task, result and events are then the extra keys.
 -- rest, in any number:
 --   'set', name, payload
 --   'remove', name
 --   'log', name, start, new start, stop, n, and n entries to append
 --   'send', id, agent, session, kind, body, meta, delay
--- returns: 'committed'; 'stale'; 'cancel' if the task is to end cancelled instead; or 'changed' if
---   the state is no longer the one that the turn loaded
--- include: finish
+-- returns: 'committed', or {entry, what `begin` returns} for the next task; 'stale';
+--   'cancel' if the task is to end cancelled instead; or 'changed' if the state is no longer the
+--   one that the turn loaded
+-- include: begin
 
 local function write_changes(t, token)
   local fields, i = {}, t.first
@@ -44,12 +47,34 @@ local function write_changes(t, token)
   end
 end
 
+local function next_task(t, id)
+  return {
+    id = id, session = t.session, task = t.extra[1], result = t.extra[2], events = t.extra[3],
+    mailbox = t.mailbox, state = t.state, log = t.log, aside = t.aside, first = 1, last = 0,
+  }
+end
+
+local function all_entries_are_taken()
+  local pending = redis.pcall('XPENDING', ready, GROUP)
+  return pending[1] == call('XLEN', ready)
+end
+
+-- Reads the entry that `finish` has just added, unless another was promoted in its place.
+local function take_next(t, id)
+  if string.sub(call('LINDEX', t.mailbox, 0) or '', 1, -2) ~= id then return nil end
+  return call('XREADGROUP', 'GROUP', GROUP, caller, 'COUNT', 1, 'STREAMS', ready, '>')[1][2][1][1]
+end
+
 run_even_if_full()
-return each_task(5, function(t, token, status, reply, text, loaded_version)
+return each_task(8, function(t, next_id, next_token, streams, token, status, reply, text, loaded_version)
+  local following = t.extra and next_task(t, next_id)
   local task = load_owned(t, token)
   if not task then
     local writer = string.match(call('GETRANGE', t.result, 0, 127), '^%S* %S* %S* %S* (%S*)')
-    return writer == token and 'committed' or 'stale'
+    if writer ~= token then return 'stale' end
+    local begun = following and load_owned(following, next_token)
+    if not begun then return 'committed' end
+    return {begun.entry, begin(following, begun.entry, next_token, token, '0', streams)}
   end
   if task.cancel and status ~= 'cancelled' then return 'cancel' end
   if t.state then
@@ -60,6 +85,9 @@ return each_task(5, function(t, token, status, reply, text, loaded_version)
     end
   end
   write_changes(t, token)
+  local carry_on = following and all_entries_are_taken()
   finish(t, task, status, {reply = reply, text = text})
-  return 'committed'
-end)
+  local entry = carry_on and take_next(t, next_id)
+  if not entry then return 'committed' end
+  return {entry, begin(following, entry, next_token, token, '0', streams)}
+end, function(next_id) return next_id == '' and 0 or 3 end)

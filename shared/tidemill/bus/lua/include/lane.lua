@@ -51,11 +51,18 @@ local function acknowledge(entry)
   settled[#settled + 1] = entry
 end
 
-local function flush()
-  if settled[1] then
-    call('XACK', ready, GROUP, unpack(settled))
-    call('XDEL', ready, unpack(settled))
+local function remove_settled()
+  local acknowledged = call('XACK', ready, GROUP, unpack(settled))
+  -- Entries are delivered in order, so whatever is older than a pending one has been settled.
+  -- Trimming those is cheaper than finding each, and XDEL then passes over them.
+  if acknowledged == #settled and acknowledged >= 16 then
+    call('XTRIM', ready, 'MINID', call('XPENDING', ready, GROUP)[2] or settled[#settled])
   end
+  call('XDEL', ready, unpack(settled))
+end
+
+local function flush()
+  if settled[1] then remove_settled() end
   for name, amount in pairs(counts) do
     if amount ~= 0 then call('HINCRBY', stats, name, amount) end
   end

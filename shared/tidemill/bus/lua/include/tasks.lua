@@ -2,6 +2,7 @@
 -- keys of a task: task, result, events; with a session: mailbox, state, log, aside; then extras
 -- args of a task: id, session, n, and n more. The first `arity` of those are the transition's
 -- parameters; it finds the others in ARGV from t.first to t.last.
+-- `extra_keys` is their number, or a function that tells it from the first parameter.
 -- include: lane
 
 local function each_task(arity, transition, extra_keys)
@@ -16,9 +17,10 @@ local function each_task(arity, transition, extra_keys)
       t.mailbox, t.state, t.log, t.aside = unpack(KEYS, k, k + 3)
       k = k + 4
     end
-    if extra_keys then
-      t.extra = {unpack(KEYS, k, k + extra_keys - 1)}
-      k = k + extra_keys
+    local extras = type(extra_keys) == 'function' and extra_keys(ARGV[a + 3]) or extra_keys
+    if extras and extras > 0 then
+      t.extra = {unpack(KEYS, k, k + extras - 1)}
+      k = k + extras
     end
     replies[#replies + 1] = transition(t, unpack(ARGV, a + 3, t.first - 1))
     a = t.last + 1
