@@ -135,6 +135,22 @@ async def test_a_long_stream_is_bounded_and_a_slow_reader_still_ends_up_right(
     assert shown([events[0], *await all_events(handle, events[0].id)]) == ["x" * 20]
 
 
+async def test_a_reader_that_pauses_misses_no_delta(app, client, start_worker, typist):
+    host(app)(typist.act)
+    await start_worker()
+    handle = await client.submit("bot", "x")
+    keeping_up, pausing, text = handle.events(), handle.events(), ""
+    for burst in (1, 1, 3, 80, 1):
+        pieces = [f"{n} " for n in range(burst)]
+        for piece in pieces:
+            text += piece
+            typist.put_nowait(text)
+            assert (await anext(keeping_up)).text == piece
+        assert [(await anext(pausing)).text for _ in pieces] == pieces
+    await keeping_up.aclose()
+    await pausing.aclose()
+
+
 async def test_more_events_than_one_page(app, client, start_worker):
     @host(app)
     async def act(self, msg):

@@ -13,7 +13,7 @@ from tidemill.bus._transport import Interrupted, ServerError
 
 log = logging.getLogger("tidemill.bus")
 
-RESULT, EVENTS, CANCEL, EVICT, TIMER = b"recxt"
+RESULT, EVENTS, DELTA, CANCEL, EVICT, TIMER = b"redcxt"
 
 
 class Listener:

@@ -12,6 +12,7 @@ from tidemill.bus._connection import Connection
 from tidemill.bus._records import ResultRecord, TaskRecord, read_result
 from tidemill.client import _info
 from tidemill.client._new_task import check_name, check_size
+from tidemill.client._news import News
 from tidemill.client._waiters import Waiters
 from tidemill.codec import dumps
 from tidemill.errors import (
@@ -92,7 +93,7 @@ class TaskHandle:
                 "'1767225600000-0'"
             )
         waiters = await self._waiters()
-        task_id, news, cursor = self.id.encode(), asyncio.Event(), after or "0-0"
+        task_id, news, cursor = self.id.encode(), News(), after or "0-0"
         watched = waiters.add_reader(task_id, news)
         try:
             while True:
@@ -102,7 +103,7 @@ class TaskHandle:
                 except RedisUnavailable:
                     if waiters.bus.closed:
                         raise
-                    await news.wait()
+                    await news.next_after(cursor)
                     continue
                 if state == b"unknown":
                     raise _info.not_found(self.id)
@@ -119,7 +120,9 @@ class TaskHandle:
                     return
                 if state == b"unfinished":
                     watched.agent = details[0].decode()
-                    await news.wait()
+                    while pushed := await news.next_after(cursor):
+                        cursor = pushed.id
+                        yield pushed
         finally:
             waiters.remove_reader(task_id, news)
 

@@ -111,14 +111,23 @@ def reply_of(result: TaskResult) -> Msg:
 
 def read_event(event_id: bytes, fields: list[bytes]) -> Event:
     _, kind, _, name, _, data = fields
-    id_, label = event_id.decode(), name.decode("utf-8", "surrogatepass")
     if kind == b"delta":
-        return Event(id=id_, kind="delta", msg_id=label, text=data.decode("utf-8", "surrogatepass"))
+        return delta_event(event_id, name, data)
+    id_, label = event_id.decode(), name.decode("utf-8", "surrogatepass")
     if kind == b"message":
         return Event(id=id_, kind="message", msg_id=label, msg=read_message(data))
     if kind == b"waiting":
         return Event(id=id_, kind="waiting", name=label, payload=_any_value(data))
     return Event(id=id_, kind="reset")
+
+
+def delta_event(event_id: bytes, msg_id: bytes, text: bytes) -> Event:
+    return Event(
+        id=event_id.decode(),
+        kind="delta",
+        msg_id=msg_id.decode("utf-8", "surrogatepass"),
+        text=text.decode("utf-8", "surrogatepass"),
+    )
 
 
 def not_found(task_id: str) -> TaskNotFound:

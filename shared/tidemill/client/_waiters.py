@@ -14,6 +14,7 @@ from tidemill.bus._bus import Bus
 from tidemill.bus._records import NewTask, ResultRecord, read_result
 from tidemill.client._info import not_found
 from tidemill.client._new_task import refusal
+from tidemill.client._news import News
 from tidemill.errors import RedisUnavailable, TidemillError
 
 log = logging.getLogger("tidemill.client")
@@ -27,7 +28,7 @@ on_unhosted: ContextVar[Callable[[str], None] | None] = ContextVar("tidemill_hos
 
 
 class Watched:
-    """One task. `results` get its result; `readers` are set whenever it may have news."""
+    """One task. `results` get its result; `readers` hear of its events."""
 
     __slots__ = ("agent", "check_at", "readers", "results")
 
@@ -35,7 +36,7 @@ class Watched:
         self.agent = ""
         self.check_at = time.monotonic() + _FIRST_RECHECK
         self.results: list[asyncio.Future[ResultRecord]] = []
-        self.readers: list[asyncio.Event] = []
+        self.readers: list[News] = []
 
 
 class Waiters:
@@ -72,12 +73,12 @@ class Waiters:
             self._check(task.id)
         return future
 
-    def add_reader(self, task_id: bytes, news: asyncio.Event) -> Watched:
+    def add_reader(self, task_id: bytes, news: News) -> Watched:
         watched = self._watch(task_id)
         watched.readers.append(news)
         return watched
 
-    def remove_reader(self, task_id: bytes, news: asyncio.Event) -> None:
+    def remove_reader(self, task_id: bytes, news: News) -> None:
         self._watched[task_id].readers.remove(news)
         self._tidy(task_id)
 
@@ -126,7 +127,10 @@ class Waiters:
         if watched is None:
             return
         for news in watched.readers:
-            news.set()
+            if kind == _notices.DELTA:
+                news.add_delta(data)
+            else:
+                news.look_again()
         if kind == _notices.RESULT and watched.results:
             if data:
                 _settle(watched.results, read_result(data))
@@ -139,7 +143,7 @@ class Waiters:
 
     def _refresh(self, task_id: bytes, watched: Watched) -> None:
         for news in watched.readers:
-            news.set()
+            news.look_again()
         if watched.results:
             self._check(task_id)
 
@@ -191,7 +195,7 @@ class Waiters:
             for watched in self._watched.values():
                 _settle(watched.results, RedisUnavailable("the client was closed during the wait"))
                 for news in watched.readers:
-                    news.set()
+                    news.look_again()
 
     async def _warn_if_unhosted(self, agent: str) -> None:
         reason = await self.why_unhosted(agent)

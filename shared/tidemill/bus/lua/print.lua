@@ -1,21 +1,33 @@
--- Appends a turn's events. The field 'printed' holds the token and number of the last call.
+-- Appends a turn's events. The field 'printed' holds the last call's token, number and last event id.
+-- A lone short delta travels in its notice, with the id before it, so that readers need no call.
 -- rest: kind, message id and data of each event
 -- returns: 'printed' or 'stale'
 -- include: events
+local LONGEST_DELTA_NOTICE = 1024
+
 run_even_if_full()
 return each_task(2, function(t, token, sequence)
-  local task = load_owned(t, token)
-  if not task then return 'stale' end
-  local last_token, last_sequence = string.match(task.printed or '', '(%S+) (%d+)')
+  local held_token, printed, watchers = unpack(call('HMGET', t.task, 'token', 'printed', 'watch'))
+  if held_token ~= token then return 'stale' end
+  local last_token, last_sequence, last_id = string.match(printed or '', '(%S+) (%d+) (%S*)')
   if last_token == token and tonumber(sequence) <= tonumber(last_sequence) then return 'printed' end
+
+  local id, kind, name, data = ''
   for i = t.first, t.last, 3 do
-    if ARGV[i] == 'reset' then
+    kind, name, data = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+    if kind == 'reset' then
       add_reset(t, true)
     else
-      call('XADD', t.events, '*', 'kind', ARGV[i], 'name', ARGV[i + 1], 'data', ARGV[i + 2])
+      id = call('XADD', t.events, '*', 'kind', kind, 'name', name, 'data', data)
     end
   end
-  call('HSET', t.task, 'printed', token .. ' ' .. sequence)
-  tell_readers(t, task)
+  call('HSET', t.task, 'printed', token .. ' ' .. sequence .. ' ' .. id)
+
+  if not watchers then return 'printed' end
+  if kind == 'delta' and t.last - t.first == 2 and last_token == token and #data <= LONGEST_DELTA_NOTICE then
+    notify(watchers, 'd', t.id, last_id .. ' ' .. id .. ' ' .. #name .. ' ' .. name .. data)
+  else
+    notify(watchers, 'e', t.id, '')
+  end
   return 'printed'
 end)
