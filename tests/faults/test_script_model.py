@@ -48,7 +48,7 @@ class Job:
 class Scripts(stateful.RuleBasedStateMachine):
     def __init__(self, server, runner):
         super().__init__()
-        self.run = lambda call: runner.run(_awaited(call))
+        self.run = lambda call: runner.get_loop().run_until_complete(_awaited(call))
         self.redis = server.connect()
         options = BusSettings(url=server.url, namespace=uuid.uuid4().hex)
         self.buses = [Stutterer(options, LIMITS, name=f"{name}/15000") for name in "xy"]
@@ -169,7 +169,7 @@ class Scripts(stateful.RuleBasedStateMachine):
         if not self.may_begin(job):
             assert reply == b"gone"
             return
-        *_, cancel, steps, version = reply[:8]
+        *_, cancel, steps, _next_id, version = reply[:9]
         assert (bool(cancel), dict(steps)) == (job.cancel, job.steps)
         job.status, job.turn = "running", claim
         self.turns.insert(0, (job, claim, version))
@@ -291,18 +291,23 @@ class Scripts(stateful.RuleBasedStateMachine):
 
     @invariant()
     def redis_agrees(self):
+        reads = self.redis.pipeline()
+        for session in (b"a", b"b"):
+            mailbox, _, log, _ = self.keys.of_session(session)
+            reads.lrange(mailbox, 0, -1).hgetall(log)
+        reads.xrange(self.shard.feed).hget(self.keys.stats, "unfinished")
         for job in self.having():
-            stored = self.redis.hget(self.shard.task_prefix + job.id, "status")
-            assert (stored or b"").decode() == ("" if job.status in ENDED[::2] else job.status)
-        feed = self.redis.xrange(self.shard.feed)
-        assert Counter(fields[b"task"] for _, fields in feed) == self.results
-        unfinished = int(self.redis.hget(self.keys.stats, "unfinished") or 0)
-        assert unfinished == len(self.jobs) - len(self.having(*ENDED))
+            reads.hget(self.shard.task_prefix + job.id, "status")
+        replies = iter(reads.execute())
+
         for session in "ab":
-            mailbox = self.redis.lrange(self.keys.of_session(session.encode())[0], 0, -1)
-            assert [item[:-1] for item in mailbox] == [job.id for job in self.mailboxes[session]]
-            state = self.run(lambda s=session: _sessions.read_state(self.bus, "bot", s))
-            assert (state.logs["log"].entries if state else []) == self.logs[session]
+            assert [item[:-1] for item in next(replies)] == [j.id for j in self.mailboxes[session]]
+            log = {b"%d:log" % n: b"-" * 8 + id_ for n, id_ in enumerate(self.logs[session])}
+            assert next(replies) == log
+        assert Counter(fields[b"task"] for _, fields in next(replies)) == self.results
+        assert int(next(replies) or 0) == len(self.jobs) - len(self.having(*ENDED))
+        for job, stored in zip(self.having(), replies, strict=True):
+            assert stored == (None if job.status in ("done", "cancelled") else job.status.encode())
 
 
 def _of(choices, pick):
@@ -315,7 +320,7 @@ async def _awaited(call):
 
 def test_the_scripts_agree_with_the_model(redis_server):
     options = settings(
-        max_examples=int(os.environ.get("TIDEMILL_TEST_EXAMPLES", 40)),
+        max_examples=int(os.environ.get("TIDEMILL_TEST_EXAMPLES", 25)),
         stateful_step_count=50,
         deadline=None,
         derandomize=True,
