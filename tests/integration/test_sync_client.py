@@ -21,11 +21,25 @@ for n in range(3):
     if (pid := os.fork()) == 0:
         for turn in (1, 2, 3):
             assert client.ask("bot", "x", session=f"child{n}", timeout=30).text == f"#{turn} x"
-        client.close()
+        if n:
+            client.close()
         sys.exit(0)
     children.append(pid)
 assert [os.waitpid(pid, 0)[1] for pid in children] == [0, 0, 0]
 print(client.ask("bot", "after", timeout=30).text)
+"""
+
+NEVER_CLOSED = """
+import sys, threading
+from tidemill.client import SyncClient
+
+client = SyncClient(sys.argv[1], namespace=sys.argv[2])
+def view():
+    handle = client.submit("bot", "x")
+    handle.cancel()
+    return handle.result().status
+threading.Thread(target=client.submit("bot", "x", delay=60).result, daemon=True).start()
+print(view())
 """
 
 
@@ -76,7 +90,13 @@ async def test_it_works_on_both_sides_of_a_fork(app, redis_url, namespace):
     command = [sys.executable, "-c", FORKING, redis_url, namespace]
     async with Worker(app, redis_url, namespace=namespace):
         done = await asyncio.to_thread(subprocess.run, command, capture_output=True, timeout=90)
-    assert (done.stdout, done.returncode) == (b"#1 after\n", 0), done.stderr
+    assert (done.stdout, done.stderr, done.returncode) == (b"#1 after\n", b"", 0)
+
+
+def test_a_client_that_is_never_closed_lets_the_process_end_quietly(url, namespace):
+    command = [sys.executable, "-X", "dev", "-c", NEVER_CLOSED, url, namespace]
+    done = subprocess.run(command, capture_output=True, timeout=90)
+    assert (done.stdout, done.stderr, done.returncode) == (b"cancelled\n", b"", 0)
 
 
 def test_one_async_client_serves_several_event_loops(url, namespace):

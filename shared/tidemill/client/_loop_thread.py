@@ -1,6 +1,7 @@
 """An event loop in a thread, on which blocking callers run coroutines."""
 
 import asyncio
+import atexit
 import os
 import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
@@ -8,9 +9,10 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# A child of a fork must never close or collect these: their sockets are still the parent's.
-_inherited: list[object] = []
 _starting = threading.Lock()
+_alive: set["_Running"] = set()
+_exiting = False
+_EXIT_PATIENCE = 2.0
 
 
 def _renew_lock() -> None:
@@ -22,23 +24,49 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_renew_lock)
 
 
+@atexit.register
+def _stop_all() -> None:
+    """Closes what nobody has. Collecting its pending tasks later would print tracebacks."""
+    global _exiting
+    _exiting = True
+    alive = list(_alive)
+    for running in alive:
+        running.stop()
+    for running in alive:
+        if running.pid == os.getpid():
+            running.thread.join(_EXIT_PATIENCE)
+
+
+def _never_collect(inherited: object) -> None:
+    """Not even at exit: in the child of a fork, its sockets are still the parent's."""
+    import ctypes
+
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(inherited))
+
+
 class _Running:
     def __init__(self) -> None:
         self.pid = os.getpid()
         self.loop = asyncio.new_event_loop()
+        self.stopped = False
         self.thread = threading.Thread(target=self._run, name="tidemill-client", daemon=True)
+        _alive.add(self)
         self.thread.start()
 
     def _run(self) -> None:
         # On its way out the runner cancels every task, which closes the connections.
         with asyncio.Runner(loop_factory=lambda: self.loop) as runner:
             runner.get_loop().run_forever()
+        _alive.discard(self)
 
     def stop(self) -> None:
+        if self.stopped:
+            return
+        self.stopped = True
         if self.pid == os.getpid():
             self.loop.call_soon_threadsafe(self.loop.stop)
         else:
-            _inherited.append(self)
+            _never_collect((self, asyncio.all_tasks(self.loop)))
 
 
 class LoopThread:
@@ -55,6 +83,10 @@ class LoopThread:
         future = asyncio.run_coroutine_threadsafe(work, self._loop())
         try:
             return future.result()
+        except Exception:
+            if _exiting and threading.current_thread().daemon:
+                raise SystemExit from None  # which ends a thread in silence
+            raise
         finally:
             future.cancel()
 
@@ -76,7 +108,7 @@ class LoopThread:
 
     def _loop(self) -> asyncio.AbstractEventLoop:
         with _starting:
-            if self._running and self._running.pid != os.getpid():
+            if self._running and (self._running.stopped or self._running.pid != os.getpid()):
                 self._running.stop()
                 self._running = None
             if self._running is None:
