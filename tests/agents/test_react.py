@@ -187,3 +187,20 @@ async def test_mistakes_are_named(server, make):
     server.will(Answer(calls=[("add", {"a": 1, "b": 2})]))
     with pytest.raises(ConfigError, match="needs a worker"):
         await agent("Go")
+
+
+async def test_an_interrupt_does_not_get_text_past_post_reply():
+    async def model(messages, *, on_text, **_):
+        if messages[-1].text == "card?":
+            await on_text("It is 4111")
+            await agent.interrupt()
+        return "next"
+
+    agent = ReActAgent(model=model)
+    agent.register_instance_hook(
+        "post_reply", "mask", lambda self, kwargs, output: output.text.replace("4111", "****")
+    )
+    answer = await agent("card?")
+    assert (answer.text, answer.metadata["interrupted"]) == ("It is ****", True)
+    await agent("go on")
+    assert [msg.text for msg in agent.history] == ["card?", "It is 4111", "go on", "next"]

@@ -171,6 +171,16 @@ def _hooked_reply(method: _Method) -> _Method:
     return hooked
 
 
+async def checked_as_reply(agent: AgentBase, args: Args, kwargs: Kwargs, output: Msg) -> Any:
+    """What the `post_reply` hooks make of `output`, for a call of `reply` that was interrupted."""
+    chain = _chain(agent, "post_reply")
+    arguments: Arguments | None = getattr(agent.reply, "_arguments", None)
+    if not chain or arguments is None:
+        return output
+    bound = arguments.bind(*arguments.normalized(agent, args, kwargs))
+    return await run_post_hooks(agent, chain, bound, output, partial(as_answer, agent))
+
+
 def as_answer(agent: AgentBase, output: Any) -> Any:
     return Msg(agent.name, output, "assistant") if isinstance(output, str) else output
 

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from tidemill.agents._learning import Lesson, PoolTag
-from tidemill.agents._meta import as_answer, is_called_by_another
+from tidemill.agents._meta import as_answer, checked_as_reply, is_called_by_another
 from tidemill.agents._react_base import ReActAgentBase
 from tidemill.agents._script_turn import current_turn
 from tidemill.agents._structured import output_type
@@ -107,12 +107,14 @@ class ReActAgent(ReActAgentBase):
                 self.history.trim(self.max_history)
 
     async def handle_interrupt(self, *args: Any, **kwargs: Any) -> Msg | str:
-        """Answers with the text shown so far, if there is any."""
+        """Answers with the text shown so far, if there is any, once `post_reply` has seen it."""
         shown, self._progress.shown = self._progress.shown, None
         if shown is None:
             return await super().handle_interrupt(*args, **kwargs)
         await self.print(shown)
-        return shown
+        answer: Msg = await checked_as_reply(self, args, kwargs, shown)
+        metadata = {**answer.metadata, "interrupted": True}
+        return answer.model_copy(update={"id": shown.id, "metadata": metadata})
 
     async def _reasoning(self, messages: list[Msg], use_tools: bool = True) -> Msg:
         """One model call. Its text is printed as it grows; the caller prints the whole."""
@@ -136,7 +138,7 @@ class ReActAgent(ReActAgentBase):
                 new = Msg("user", new, "user")
             elif new.role == "assistant" and new.name != self.name:
                 new = new.model_copy(update={"role": "user"})  # else the model takes it for its own
-            elif new.metadata.get("interrupted") and self.history[-1:] == [new]:
+            elif new.metadata.get("interrupted") and [m.id for m in self.history[-1:]] == [new.id]:
                 continue
             self.history.append(new)
             if new.role == "user":
