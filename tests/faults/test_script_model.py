@@ -6,7 +6,7 @@ import uuid
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from hypothesis import HealthCheck, settings, stateful
+from hypothesis import HealthCheck, Phase, settings, stateful
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, precondition, rule
 
@@ -324,6 +324,7 @@ def test_the_scripts_agree_with_the_model(redis_server):
         stateful_step_count=50,
         deadline=None,
         derandomize=True,
+        phases=[Phase.generate],  # shrinking would outlast the timeout, and hide the failure
         suppress_health_check=list(HealthCheck),
     )
     with asyncio.Runner() as runner:
