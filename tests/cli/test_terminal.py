@@ -31,6 +31,22 @@ def test_a_note_is_one_line_without_passwords(capsys):
 
 
 @pytest.mark.parametrize(
+    "url",
+    [
+        "redis://ann@corp.example:{}@host:1/0",
+        "redis+sentinel://:{}@a:1,b:2/main?sentinel_password={}",
+        "rediss://host:1?db=0&ssl_password={}",
+        "unix:///s?PASSWORD={}",
+        "redis://host:1?password={}",
+    ],
+)
+@pytest.mark.parametrize("password", ["s3cret", "s3@cret"])
+def test_every_place_for_a_password_in_a_url_is_hidden(url, password, capsys):
+    note(url.replace("{}", password))
+    assert capsys.readouterr().err == url.replace("{}", "***") + "\n"
+
+
+@pytest.mark.parametrize(
     ("typed", "value"),
     [("Yes", True), ("False", False), ("no", False), ('"no"', "no"), ("7", 7), ("ok?", "ok?")],
 )

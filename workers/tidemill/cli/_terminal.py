@@ -7,7 +7,8 @@ from typing import Any
 
 # Control characters, lone surrogates, line separators, and overrides of the writing direction.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_URL_LOGIN = re.compile(r"(?<=://)([^\s:/@]*):\S+@|(?<=[?&]password=)[^\s&]+")
+_URL_LOGIN = re.compile(r"(://[^\s:/]*:)\S+@")
+_URL_OPTION = re.compile(r"([?&]\w*password=)[^\s&]+", re.IGNORECASE)
 
 
 def safe_text(text: str) -> str:
@@ -51,4 +52,5 @@ def note(text: str) -> None:
 
 
 def hide_passwords(text: str) -> str:
-    return _URL_LOGIN.sub(lambda found: "***" if found[1] is None else f"{found[1]}:***@", text)
+    # Options first: an @ in one would pass for the end of a login, and leave the rest in sight.
+    return _URL_LOGIN.sub(r"\1***@", _URL_OPTION.sub(r"\1***", text))
