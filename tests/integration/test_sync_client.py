@@ -94,7 +94,7 @@ async def test_it_works_on_both_sides_of_a_fork(app, redis_url, namespace):
 
 
 def test_a_client_that_is_never_closed_lets_the_process_end_quietly(url, namespace):
-    command = [sys.executable, "-X", "dev", "-c", NEVER_CLOSED, url, namespace]
+    command = [sys.executable, "-W", "error", "-c", NEVER_CLOSED, url, namespace]
     done = subprocess.run(command, capture_output=True, timeout=90)
     assert (done.stdout, done.stderr, done.returncode) == (b"cancelled\n", b"", 0)
 
