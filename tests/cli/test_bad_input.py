@@ -125,3 +125,12 @@ def test_help_loads_nothing_heavy():
     assert "Commands:" in shown.stdout
     heavy = {"redis", "fakeredis", "pydantic", "openai", "fastapi", "a2a", "uvloop"}
     assert not heavy & set(shown.stdout.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize("before", [[], ["status"], ["session", "list", "a"]])
+def test_a_misplaced_url_is_quoted_without_its_password(before):
+    command = [sys.executable, "-m", "tidemill.cli", *before, "redis://:s3cret@host:1"]
+    ended = subprocess.run(command, capture_output=True, text=True, timeout=30, check=False)
+    assert ended.returncode == 2
+    assert "redis://:***@host:1" in ended.stderr
+    assert "s3cret" not in ended.stderr

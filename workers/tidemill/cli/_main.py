@@ -4,9 +4,10 @@ A verb is a plain function. It imports the rest of Tidemill in its body, so that
 and it reports a failure by raising a `TidemillError`.
 """
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from tidemill.cli import (
     _dead,
@@ -21,8 +22,22 @@ from tidemill.cli import (
     _tasks,
     _worker,
 )
+from tidemill.cli._terminal import hide_passwords
+
+
+class _Verbs(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """A usage error quotes the arguments, and a misplaced one may be a URL with a password."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:  # the class of usage errors differs between typer's releases
+            if hasattr(error, "format_message") and hasattr(error, "message"):
+                error.message = hide_passwords(error.message)
+            raise
+
 
 app = typer.Typer(
+    cls=_Verbs,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # they print local variables, and so passwords
