@@ -170,6 +170,15 @@ async def test_a_session_token_does_more_only_if_allowed(guarded, holder):
         assert response.status_code == status
 
 
+async def test_a_session_token_cancels_an_observation_only_if_it_may_observe(guarded, holder):
+    observed = await guarded.post(f"{SESSION}/observe", json={"text": "The account is frozen"})
+    task = observed.headers["Location"]
+    assert "observe" in reason(await holder.post(f"{task}/cancel"))
+    assert (await guarded.get(task)).json()["status"] == "queued"
+    allowed = bearer(await session_token(guarded, allow=["observe"]))
+    assert (await holder.post(f"{task}/cancel", headers=allowed)).json() == {"cancelled": True}
+
+
 async def test_a_session_token_sends_only_a_users_input(guarded, holder):
     holder.headers.update(bearer(await session_token(guarded, allow=["observe"])))
     linked = {"type": "image", "source": {"type": "url", "url": "https://shop.example/a.png"}}

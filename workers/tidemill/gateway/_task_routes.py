@@ -184,8 +184,10 @@ async def _stream(
 
 
 @router.post("/tasks/{task_id}/cancel", response_model=_responses.Cancellation)
-async def cancel(handle: OwnedTask) -> Response:
+async def cancel(handle: OwnedTask, caller: Calling) -> Response:
     """Ends a task that has not begun, and interrupts one that has."""
+    if not caller.trusted and (await handle.info()).kind == "observe":
+        caller.require("observe")  # else a browser could hide what the server tells the agent
     return Json({"cancelled": await handle.cancel()})
 
 
