@@ -31,11 +31,13 @@ class Reader:
         self._bus = dispatcher.host.bus
         self._only_stream = len(self._bus.shards) == len(dispatcher.host.agents) == 1
         self._backlogged = not self._only_stream
+        # Half of the slots a read, so that Redis works on one half while this process runs the other.
+        self._most = min(max(dispatcher.host.settings.concurrency // 2, 16), 500)
 
     async def run(self) -> None:
         dispatcher, failures = self._dispatcher, 0
         while True:
-            room = min(dispatcher.room(self._capped), 500)
+            room = min(dispatcher.room(self._capped), self._most)
             lanes = [lane for lane in self._lanes if lane not in dispatcher.paused]
             if room <= 0 or not lanes:
                 dispatcher.changed.clear()

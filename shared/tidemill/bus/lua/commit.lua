@@ -59,12 +59,6 @@ local function all_entries_are_taken()
   return pending[1] == call('XLEN', ready)
 end
 
--- Reads the entry that `finish` has just added, unless another was promoted in its place.
-local function take_next(t, id)
-  if string.sub(call('LINDEX', t.mailbox, 0) or '', 1, -2) ~= id then return nil end
-  return call('XREADGROUP', 'GROUP', GROUP, caller, 'COUNT', 1, 'STREAMS', ready, '>')[1][2][1][1]
-end
-
 run_even_if_full()
 return each_task(8, function(t, next_id, next_token, streams, token, status, reply, text, loaded_version)
   local following = t.extra and next_task(t, next_id)
@@ -87,7 +81,8 @@ return each_task(8, function(t, next_id, next_token, streams, token, status, rep
   write_changes(t, token)
   local carry_on = following and all_entries_are_taken()
   finish(t, task, status, {reply = reply, text = text})
-  local entry = carry_on and take_next(t, next_id)
-  if not entry then return 'committed' end
+  if not carry_on or t.promoted ~= next_id then return 'committed' end
+  -- The only entry left to read is the one that `finish` has just added.
+  local entry = call('XREADGROUP', 'GROUP', GROUP, caller, 'COUNT', 1, 'STREAMS', ready, '>')[1][2][1][1]
   return {entry, begin(following, entry, next_token, token, '0', streams)}
 end, function(next_id) return next_id == '' and 0 or 3 end)

@@ -40,7 +40,8 @@ local function leave_mailbox(t, kind)
   local front = call('LRANGE', t.mailbox, 0, 1)
   if front[1] ~= item then return call('LREM', t.mailbox, -1, item) end
   call('LPOP', t.mailbox)
-  if front[2] then make_ready(string.sub(front[2], 1, -2), t.session) else start_session_ttl(t) end
+  t.promoted = front[2] and string.sub(front[2], 1, -2)
+  if t.promoted then make_ready(t.promoted, t.session) else start_session_ttl(t) end
 end
 
 -- `aside` lists a session's delayed tasks (FOREVER) and dead letters (by their expiry).
