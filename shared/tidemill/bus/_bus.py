@@ -11,6 +11,7 @@ from tidemill.bus._keys import NamespaceKeys, ShardKeys
 from tidemill.bus._lane import Lane
 from tidemill.bus._network import NetworkTransport
 from tidemill.bus._outage import Outage, back_off
+from tidemill.bus._runners import Runners
 from tidemill.bus._scripts import load_script
 from tidemill.bus._transport import (
     Command,
@@ -65,6 +66,7 @@ class Bus:
             self.transport = NetworkTransport(self.address, longest_timeout)
         self._patience = math.inf if tireless else settings.outage_timeout
         self._replicas = 0 if self.address.kind == "memory" else settings.min_replicas
+        self.runners = Runners()
         self._lanes: dict[tuple[int, str], Lane] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self.closed = False
@@ -96,6 +98,9 @@ class Bus:
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks, timeout=0.1)
+        await self.runners.close()
+        for lane in self._lanes.values():
+            lane.close()
         await self.transport.close()
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tidemill.bus._keys import LaneKeys
@@ -19,6 +20,7 @@ Item: TypeAlias = tuple[tuple[bytes, ...], tuple[Word, ...], int]
 
 _BATCH_ITEMS = 500
 _BATCH_BYTES = 1024 * 1024
+_CLOSED = "the connection was closed while a call was under way"
 _DURABLE = frozenset(
     {"submit", "forward", "commit", "record", "cancel", "signal", "retry", "write_session"}
     | {"fail", "evict", "erase"}
@@ -28,6 +30,7 @@ _DURABLE = frozenset(
 class Lane:
     def __init__(self, bus: Bus, shard: int, agent: str) -> None:
         self.bus = bus
+        self._loop = asyncio.get_running_loop()
         self.shard = shard
         self.agent = agent
         self.shard_keys = bus.shards[shard]
@@ -69,8 +72,8 @@ class Lane:
         queue = self._queues.get(script)
         if queue is None:
             queue = self._queues[script] = deque()
-            self.bus.spawn(self._drain(script, queue))
-        future = asyncio.get_running_loop().create_future()
+            self.bus.runners.start(partial(self._drain, script, queue))
+        future = self._loop.create_future()
         queue.append((item, future))
         return future
 
@@ -109,16 +112,26 @@ class Lane:
         except Exception as error:
             failure = error
         except asyncio.CancelledError:
-            failure = RedisUnavailable("the connection was closed while a call was under way")
+            failure = RedisUnavailable(_CLOSED)
             raise
         finally:
             del self._queues[script]
             if failure:
                 # What is queued fails too, so that it cannot overtake what was refused.
-                for future in (*futures, *(future for _, future in queue)):
-                    if not future.done():
-                        future.set_exception(failure)
-                        future.exception()
+                _fail([*futures, *(future for _, future in queue)], failure)
+
+    def close(self) -> None:
+        """Fails the calls that the bus closed on before they could leave."""
+        for queue in self._queues.values():
+            _fail([future for _, future in queue], RedisUnavailable(_CLOSED))
+        self._queues.clear()
+
+
+def _fail(futures: Iterable[asyncio.Future[Any]], failure: Exception) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_exception(failure)
+            future.exception()  # not every caller still waits
 
 
 def batches(items: Iterable[Item]) -> Iterator[list[Item]]:

@@ -24,9 +24,6 @@ class NextTurn(NamedTuple):
     streams: int
 
 
-_NO_NEXT_TURN = b"", b"", b""
-
-
 class Writes:
     """What a commit changes besides the result; see lua/commit.lua."""
 
@@ -95,10 +92,11 @@ class Claim:
         then: NextTurn | None = None,
     ) -> asyncio.Future[Any]:
         own = self.token, status, reply, plain_text(text), loaded_version
+        next_turn = f"{then.task_id.decode()} {then.token} {then.streams}" if then else b""
         item = self.lane.item(
             self.task_id,
             self.session,
-            (*(then or _NO_NEXT_TURN), *own, *writes.args),
+            (next_turn, *own, *writes.args),
             size=2 * len(reply) + writes.size,
             extra_keys=self.lane.shard_keys.of_task(then.task_id) if then else (),
         )

@@ -6,6 +6,7 @@ from collections import Counter, deque
 from collections.abc import Iterable
 
 from tidemill.bus._lane import Lane
+from tidemill.bus._runners import Runners
 from tidemill.bus._turns import Claim
 from tidemill.worker._app import AgentSpec
 from tidemill.worker._host import Host
@@ -31,7 +32,8 @@ class Dispatcher:
         self._free = host.settings.concurrency
         self._running: Counter[str] = Counter()
         self._queue: deque[Job] = deque()
-        self._tasks: dict[Job, asyncio.Task[None]] = {}
+        self._started: set[Job] = set()
+        self._runners = Runners()
         self._release_timer: asyncio.TimerHandle | None = None
 
     @property
@@ -66,7 +68,8 @@ class Dispatcher:
     def finished(self, job: Job) -> None:
         claim, successor = job.claim, job.successor
         del self.jobs[claim.lane, claim.entry]
-        del self._tasks[job], self.by_token[job.token]
+        del self.by_token[job.token]
+        self._started.remove(job)
         if claim.session and self.committing.get((claim.lane, claim.session)) is job:
             del self.committing[claim.lane, claim.session]
         # A reader that reconciles may have found the successor's entry, and begins it anew.
@@ -87,7 +90,7 @@ class Dispatcher:
     def lend_slot(self, job: Job) -> bool:
         self._free_slot(job)
         self.changed.set()
-        return len(self._tasks) - self.running <= _MOST_PARKED
+        return len(self._started) - self.running <= _MOST_PARKED
 
     async def regain_slot(self, job: Job) -> None:
         if job.has_slot:
@@ -112,7 +115,7 @@ class Dispatcher:
         self._release_overdue()
 
     def hand_back_all(self) -> None:
-        for job in list(self._tasks):
+        for job in list(self._started):
             job.hand_back()
 
     async def drained(self) -> None:
@@ -125,10 +128,7 @@ class Dispatcher:
         self.hand_back_all()
         if self._release_timer:
             self._release_timer.cancel()
-        if tasks := list(self._tasks.values()):
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+        await self._runners.close()
 
     def _fits(self, job: Job) -> bool:
         cap = job.spec.concurrency
@@ -147,7 +147,8 @@ class Dispatcher:
     def _start(self, job: Job) -> None:
         self._occupy(job)
         self.by_token[job.token] = job
-        self._tasks[job] = self.host.loop.create_task(job.run(), context=self.host.context.copy())
+        self._started.add(job)
+        self._runners.start(job.run)
 
     def _free_slot(self, job: Job) -> None:
         if job.slot_wanted is not None:

@@ -1,7 +1,6 @@
 """What a running worker's parts share."""
 
 import asyncio
-import contextvars
 from typing import Any
 
 from tidemill.bus._bus import Bus
@@ -21,8 +20,6 @@ class Host:
         self.agents = agents
         self.resources = resources
         self.loop = asyncio.get_running_loop()
-        # Each job starts from a copy, so that no turn's variables leak into another's.
-        self.context = contextvars.copy_context()
         self.cache = StateCache(bus.limits.state_cache_bytes)
         self.waiters = Waiters(bus)
         # Held by the one suspect task that may run, so that a crash blames no other.

@@ -9,7 +9,7 @@ return each_task(1, once(function(t, only_begun)
   if only_begun == '1' and not task.begun then return 'not_begun' end
   if task.status == 'running' then
     call('HSET', t.task, 'cancel', 1)
-    notify(call('HGET', t.task, 'owner'), 'c', t.id, task.token)
+    notify(entry_owner(task.entry) or '', 'c', t.id, task.token)
   elseif task.status == 'waiting' then
     call('HSET', t.task, 'cancel', 1)
     resume(t)

@@ -1,6 +1,7 @@
 -- Ends a turn with a result: writes its state, its outgoing tasks and the result, all or none.
--- With `next_id`, and no backlog, it also begins that task if it is the session's next, which saves
--- a busy session two round trips a turn. Its task, result and events are then the extra keys.
+-- `next_turn` is '', or '<id> <token> <streams>'. If that task is the session's next and there is no
+-- backlog, it begins too, which saves a busy session two round trips a turn. Its task, result and
+-- events are the extra keys.
 -- rest, in any number:
 --   'set', name, payload
 --   'remove', name
@@ -60,7 +61,8 @@ local function all_entries_are_taken()
 end
 
 run_even_if_full()
-return each_task(8, function(t, next_id, next_token, streams, token, status, reply, text, loaded_version)
+return each_task(6, function(t, next_turn, token, status, reply, text, loaded_version)
+  local next_id, next_token, streams = string.match(next_turn, '(%S+) (%S+) (%S+)')
   local following = t.extra and next_task(t, next_id)
   local task = load_owned(t, token)
   if not task then
@@ -85,4 +87,4 @@ return each_task(8, function(t, next_id, next_token, streams, token, status, rep
   -- The only entry left to read is the one that `finish` has just added.
   local entry = call('XREADGROUP', 'GROUP', GROUP, caller, 'COUNT', 1, 'STREAMS', ready, '>')[1][2][1][1]
   return {entry, begin(following, entry, next_token, token, '0', streams)}
-end, function(next_id) return next_id == '' and 0 or 3 end)
+end, function(next_turn) return next_turn == '' and 0 or 3 end)

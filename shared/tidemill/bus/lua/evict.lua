@@ -8,7 +8,7 @@ return each_task(1, function(t, only_dead)
   if task and task.status == 'failed' then
     drop_dead_letter(t)
   elseif task and only_dead ~= '1' then
-    if task.token then notify(call('HGET', t.task, 'owner'), 'x', t.id, task.token) end
+    if task.token then notify(entry_owner(task.entry) or '', 'x', t.id, task.token) end
     task.token, task.printed = nil, nil
     call('DEL', t.events)
     finish(t, task, 'cancelled', {})

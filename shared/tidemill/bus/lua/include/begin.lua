@@ -72,8 +72,7 @@ local function begin(t, entry, token, cached_version, alone, streams)
     end
     if options().paused and not cancel then return 'paused' end
     if crashes and tonumber(crashes) >= SUSPECT_AFTER and alone ~= '1' then return 'suspect' end
-    call('HSET', t.task, 'status', 'running', 'token', token, 'entry', entry, 'owner', caller,
-      'begun', now_text)
+    call('HSET', t.task, 'status', 'running', 'token', token, 'entry', entry, 'begun', now_text)
     if observed then unbury_observed(t, tonumber(observed), token) end
     if printed and streams == '1' then
       add_reset(t)

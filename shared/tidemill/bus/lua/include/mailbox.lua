@@ -74,7 +74,7 @@ end
 -- Revokes the running turn's token, and leaves the task in `status`.
 local function end_turn(t, status)
   call('HSET', t.task, 'status', status)
-  call('HDEL', t.task, 'token', 'entry', 'owner')
+  call('HDEL', t.task, 'token', 'entry')
 end
 
 -- Queues a task that holds its session's head, and has no running turn.

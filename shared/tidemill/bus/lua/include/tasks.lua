@@ -47,9 +47,13 @@ local function load_owned(t, token)
   if task and task.token == token then return task end
 end
 
-local function owns_entry(entry)
+local function entry_owner(entry)
   local pending = redis.pcall('XPENDING', ready, GROUP, entry, entry, 1)
-  return pending[1] and pending[1][2] == caller
+  return pending[1] and pending[1][2]
+end
+
+local function owns_entry(entry)
+  return entry_owner(entry) == caller
 end
 
 -- Wraps a transition so that a repeat returns the first outcome. Its extra key is the receipt.
