@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from tidemill.bus._keys import LaneKeys
@@ -30,7 +30,6 @@ _DURABLE = frozenset(
 class Lane:
     def __init__(self, bus: Bus, shard: int, agent: str) -> None:
         self.bus = bus
-        self._loop = asyncio.get_running_loop()
         self.shard = shard
         self.agent = agent
         self.shard_keys = bus.shards[shard]
@@ -52,6 +51,10 @@ class Lane:
             )
         )
         self._queues: dict[str, deque[tuple[Item, asyncio.Future[Any]]]] = {}
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.get_running_loop()
 
     def item(
         self,

@@ -13,7 +13,6 @@ class Runners:
     """The work must leave context variables as it found them, so users' code has no place in it."""
 
     def __init__(self) -> None:
-        self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
         self._idle: list[asyncio.Future[Work]] = []
@@ -23,7 +22,7 @@ class Runners:
         if self._idle and not (idle := self._idle.pop()).cancelled():
             idle.set_result(work)
         else:
-            task = self._loop.create_task(self._serve(work), context=self._context.copy())
+            task = asyncio.create_task(self._serve(work), context=self._context.copy())
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
 
@@ -36,10 +35,11 @@ class Runners:
             await asyncio.wait(self._tasks, timeout=0.1)
 
     async def _serve(self, work: Work) -> None:
+        loop = asyncio.get_running_loop()
         while True:
             await work()
             if len(self._idle) >= self._most_idle:
                 return
             del work
-            self._idle.append(self._loop.create_future())
+            self._idle.append(loop.create_future())
             work = await self._idle[-1]

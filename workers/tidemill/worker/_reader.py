@@ -31,7 +31,7 @@ class Reader:
         self._bus = dispatcher.host.bus
         self._only_stream = len(self._bus.shards) == len(dispatcher.host.agents) == 1
         self._backlogged = not self._only_stream
-        # Half of the slots a read, so that Redis works on one half while this process runs the other.
+        # Half of the slots a read, so that Redis works on one half while the other runs here.
         self._most = min(max(dispatcher.host.settings.concurrency // 2, 16), 500)
 
     async def run(self) -> None:
