@@ -73,6 +73,14 @@ async def test_three_processes_keep_two_hundred_sessions_in_order(
     assert logs == [[str(n) for n in range(25)]] * 200
 
 
+async def test_thousands_in_one_call_keep_each_sessions_order(redis_url, namespace):
+    async with Client(redis_url, namespace=namespace) as client:
+        tasks = [Task("bot", str(n), session=f"s{n % 7}") for n in range(3500)]
+        handles = await client.submit_many(tasks)
+        for s in range(7):
+            assert await client.tasks("bot", session=f"s{s}") == handles[s::7]
+
+
 async def test_names_that_look_alike_do_not_collide(app, client, start_worker):
     pairs = [("a", "b:c"), ("a:b", "c"), ("a%3Ab", "c"), ("a", "}{x}"), ("{a}", "*\n\0 é")]
     for name in {agent for agent, _ in pairs}:

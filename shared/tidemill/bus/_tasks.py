@@ -11,14 +11,16 @@ from tidemill.bus._records import NewTask, TaskRecord, read_result
 from tidemill.bus._transport import Word
 
 TAKEN = (b"accepted", b"same")
+_DEFAULTS = "", "", b"", 0, "", "queue"
 
 
 def task_item(lane: Lane, task: NewTask, *more: Word, extra_keys: tuple[bytes, ...] = ()) -> Item:
-    """The arguments of lua/include/accept.lua, then `more`."""
+    """Kind, body, `more`, and the options of lua/include/accept.lua unless all are defaults."""
+    options = task.key, task.digest, task.meta, task.delay_ms, task.expires_ms, task.on_busy
     return lane.item(
         task.id,
         task.session,
-        (*task[3:], *more),
+        (task.kind, task.body, *more, *(() if options == _DEFAULTS else options)),
         size=len(task.body) + len(task.meta),
         extra_keys=extra_keys,
     )
@@ -26,12 +28,12 @@ def task_item(lane: Lane, task: NewTask, *more: Word, extra_keys: tuple[bytes, .
 
 def submit(bus: Bus, task: NewTask, *, watch: bool = False) -> asyncio.Future[bytes]:
     lane = bus.task_lane(task.id, task.agent)
-    return lane.enqueue("submit", task_item(lane, task, b"1" if watch else b"0", b"0"))
+    return lane.enqueue("submit", task_item(lane, task, b"watch" if watch else b""))
 
 
 async def submit_in_order(lane: Lane, tasks: Sequence[NewTask], outcomes: list[bytes]) -> None:
     """Appends each task's outcome, and sends nothing more after a refusal."""
-    for batch in batches(task_item(lane, task, b"0", b"1") for task in tasks):
+    for batch in batches(task_item(lane, task, b"chained") for task in tasks):
         outcomes += await lane.run("submit", batch)
         if outcomes[-1] not in TAKEN:
             return

@@ -14,6 +14,8 @@ from tidemill.models import Task
 
 H = TypeVar("H")
 
+_ONE_STREAM = 1000
+
 
 async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H]) -> list[H]:
     tasks = list(given)
@@ -23,9 +25,13 @@ async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H
         error.unaccepted = tasks
         raise
 
-    positions: defaultdict[Lane, list[int]] = defaultdict(list)
+    # Many tasks go as two streams of calls, so that Redis works on one while the other is packed.
+    # A session, or a key, stays in one of them.
+    streams = 2 if len(tasks) > _ONE_STREAM else 1
+    positions: defaultdict[tuple[Lane, int], list[int]] = defaultdict(list)
     for position, task in enumerate(prepared):
-        positions[bus.task_lane(task.id, task.agent)].append(position)
+        stream = hash(task.session or task.id) % streams
+        positions[bus.task_lane(task.id, task.agent), stream].append(position)
     accepted = [False] * len(tasks)
 
     async def submit_lane(lane: Lane, mine: list[int]) -> TidemillError | None:
@@ -41,7 +47,9 @@ async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H
             accepted[at] = True
         return failure
 
-    failures = await asyncio.gather(*(submit_lane(*pair) for pair in positions.items()))
+    failures = await asyncio.gather(
+        *(submit_lane(lane, mine) for (lane, _), mine in positions.items())
+    )
     handles = [handle(task.id.decode()) for task, ok in zip(prepared, accepted, strict=True) if ok]
     for failure in failures:
         if failure:

@@ -6,9 +6,11 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from tidemill.models._base import BaseSerialization
+from tidemill.models._copy import set_dict, set_extra, set_fields_set, set_private
 from tidemill.models._msg import Msg
 
 _UNSET: Any = object()
+_OPTIONAL_TEXT = str, type(None)
 
 
 class Task(BaseSerialization, type_tag="Task"):
@@ -41,19 +43,34 @@ class Task(BaseSerialization, type_tag="Task"):
         kind: Literal["reply", "observe"] = "reply",
         **fields: Any,
     ) -> None:
-        if agent is not _UNSET:
-            fields["agent"] = agent
-        fields.update(
-            msg=msg,
-            session=session,
-            key=key,
-            context=context,
-            delay=delay,
-            expires=expires,
-            on_busy=on_busy,
-            kind=kind,
-        )
-        super().__init__(**fields)
+        values = {
+            "agent": agent,
+            "msg": msg,
+            "session": session,
+            "key": key,
+            "context": context,
+            "delay": delay,
+            "expires": expires,
+            "on_busy": on_busy,
+            "kind": kind,
+        }
+        if (  # a plain text task, made by the thousand, has nothing to validate
+            type(agent) is type(msg) is type(on_busy) is type(kind) is str
+            and type(session) in _OPTIONAL_TEXT
+            and type(key) in _OPTIONAL_TEXT
+            and context is delay is expires is None
+            and (on_busy, kind) == ("queue", "reply")
+            and not fields
+            and type(self) is Task
+        ):
+            set_dict(self, values)
+            set_fields_set(self, set(values))
+            set_extra(self, None)
+            set_private(self, None)
+            return
+        if agent is _UNSET:
+            del values["agent"]
+        super().__init__(**values, **fields)
 
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 

@@ -16,13 +16,13 @@ local function is_after(entry, cursor)
   return tonumber(sequence) > tonumber(cursor_sequence)
 end
 
-return each_task(12, function(t, kind, key, digest, body, meta, delay, expires, on_busy,
-    source, entry, spare_id, problem)
+return each_task(6, function(t, kind, body, source, entry, spare_id, problem)
   local cursor = 'cursor:' .. source
   if not is_after(entry, call('HGET', stats, cursor) or '0-0') then return 'repeat' end
   local refused = problem ~= '' and {'MalformedEntry', problem}
-    or REFUSALS[accept(t, kind, key, digest, body, meta, delay, expires, on_busy)]
+    or REFUSALS[accept(t, kind, body)]
   if refused then
+    local key, digest, meta = task_options(t)
     t.id, t.task, t.result, t.events = spare_id, unpack(t.extra)
     store(t, 'scheduled', problem ~= '' and 'malformed' or kind, key, digest, body, meta)
     local message = 'inbox entry ' .. entry .. ' was not taken: ' .. refused[2]

@@ -1,16 +1,16 @@
--- Enqueues tasks. With `watch`, the caller is told of the result. With `chained`, a refusal also
--- holds back the later tasks of the call, so that none overtakes it.
+-- Enqueues tasks. In the mode 'watch', the caller is told of the result. In 'chained', a refusal
+-- also holds back the later tasks of the call, so that none overtakes it.
 -- returns: as `accept`, or 'skipped'
 -- include: accept
 local halted = false
 
-return each_task(10, function(t, kind, key, digest, body, meta, delay, expires, on_busy, watch, chained)
+return each_task(3, function(t, kind, body, mode)
   if halted then return 'skipped' end
-  local outcome = accept(t, kind, key, digest, body, meta, delay, expires, on_busy)
+  local outcome = accept(t, kind, body)
   if outcome == 'accepted' then
-    if watch == '1' then call('HSET', t.task, 'watch', caller) end
+    if mode == 'watch' then call('HSET', t.task, 'watch', caller) end
   elseif outcome ~= 'same' then
-    halted = chained == '1'
+    halted = mode == 'chained'
   end
   return outcome
 end)

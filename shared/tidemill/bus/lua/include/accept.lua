@@ -24,6 +24,12 @@ local function refusal(t, on_busy)
   if held >= tonumber(max_session) then return 'session_full' end
 end
 
+-- The rest of a task's arguments: key, digest, meta, delay, expires, on_busy. Most have none.
+local function task_options(t)
+  if t.first > t.last then return '', '', '', '0', '', 'queue' end
+  return unpack(ARGV, t.first, t.last)
+end
+
 local function store(t, status, kind, key, digest, body, meta)
   call('HSET', t.task, 'status', status, 'agent', agent, 'session', t.session, 'kind', kind,
     'submitted', now_text, 'body', body)
@@ -37,7 +43,8 @@ end
 
 -- on_busy is 'queue', 'reject', 'interrupt', or 'always' for a committed send, which no limit stops.
 -- Returns 'accepted', 'same', 'conflict', 'busy', 'session_full' or 'agent_full'.
-local function accept(t, kind, key, digest, body, meta, delay, expires, on_busy)
+local function accept(t, kind, body)
+  local key, digest, meta, delay, expires, on_busy = task_options(t)
   if call('EXISTS', t.task, t.result) > 0 then
     return stored_digest(t) == digest and 'same' or 'conflict'
   end
