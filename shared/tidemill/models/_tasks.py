@@ -55,7 +55,7 @@ class Task(BaseSerialization, type_tag="Task"):
             "kind": kind,
         }
         if (  # a plain text task, made by the thousand, has nothing to validate
-            type(agent) is type(msg) is type(on_busy) is type(kind) is str
+            type(agent) is type(msg) is str
             and type(session) in _OPTIONAL_TEXT
             and type(key) in _OPTIONAL_TEXT
             and context is delay is expires is None
