@@ -58,7 +58,8 @@ class Task(BaseSerialization, type_tag="Task"):
             type(agent) is type(msg) is str
             and type(session) in _OPTIONAL_TEXT
             and type(key) in _OPTIONAL_TEXT
-            and context is delay is expires is None
+            and context is None
+            and delay is expires is None
             and (on_busy, kind) == ("queue", "reply")
             and not fields
             and type(self) is Task
