@@ -62,6 +62,11 @@ def loads_plain(payload: bytes) -> Any:
         raise DecodeError(f"the payload is {too_deep_message()}") from None
 
 
+def to_shown(value: Any) -> Any:
+    """`to_plain`, for showing: it leaves secrets out."""
+    return _hide_secrets(to_plain(value))
+
+
 def _hide_secrets(plain: Any) -> Any:
     if type(plain) is list:
         return [_hide_secrets(item) for item in plain]

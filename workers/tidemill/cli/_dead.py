@@ -174,12 +174,12 @@ def _for_each(
 
 def info_json(info: TaskInfo) -> dict[str, Any]:
     """Messages have the shape of `Msg.to_dict()`."""
-    from tidemill.codec._plain import to_plain
+    from tidemill.codec._plain import to_shown
 
     fields = info.model_dump(mode="json", exclude={"msg", "error", "payload"})
     names = "type", "message", "traceback"
     error = info.error and {name: getattr(info.error, name) for name in names}
-    return fields | {"msg": to_plain(info.msg), "error": error, "payload": info.payload}
+    return fields | {"msg": to_shown(info.msg), "error": error, "payload": info.payload}
 
 
 def texts_of(info: TaskInfo) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from starlette.responses import JSONResponse
 
-from tidemill.codec._plain import to_plain
+from tidemill.codec._plain import to_shown
 
 
 def encode(value: Any) -> str:
@@ -22,11 +22,11 @@ def _ready(value: Any) -> Any:
     if type(value) is dict and all(type(key) is str for key in value):
         return {key: _ready(item) for key, item in value.items()}
     if type(value) is int:
-        return to_plain(value)
+        return to_shown(value)
     try:
         return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="null")
     except (TypeError, ValueError):
-        return to_plain(value)
+        return to_shown(value)
 
 
 class Json(JSONResponse):
