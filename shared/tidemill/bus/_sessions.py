@@ -7,7 +7,10 @@ from tidemill.bus import _tasks
 from tidemill.bus._bus import Bus
 
 STAMP_SIZE = 8
-_NO_TASK = b"0" * 32
+# Stands in for the task id in scripts that act on a session alone.
+NO_TASK = b"0" * 32
+# The score of a delayed task in `aside`, as in lua/include/mailbox.lua.
+_FOREVER = 99_999_999_999_999
 
 
 class StoredLog(NamedTuple):
@@ -31,7 +34,7 @@ async def read_state(
 ) -> StoredSession | None:
     lane = bus.session_lane(agent, session)
     args = only_log, "" if limit is None else limit, "" if before is None else before
-    [found] = await lane.run("read_state", [lane.item(_NO_TASK, session.encode(), args)])
+    [found] = await lane.run("read_state", [lane.item(NO_TASK, session.encode(), args)])
     if not found:
         return None
     return StoredSession(
@@ -50,7 +53,7 @@ async def task_ids(bus: Bus, agent: str, session: str, *, with_dead: bool = Fals
     # A delayed task moves to the mailbox, so this order of reading cannot miss one.
     set_aside, items = await bus.pipeline(
         lane.tag,
-        ("ZRANGEBYSCORE", aside, 0 if with_dead else 99_999_999_999_999, "+inf"),
+        ("ZRANGEBYSCORE", aside, 0 if with_dead else _FOREVER, "+inf"),
         ("LRANGE", mailbox, 0, -1),
     )
     return list(dict.fromkeys([*(item[:-1] for item in items), *set_aside]))
@@ -68,7 +71,7 @@ async def forget(bus: Bus, agent: str, session: str) -> None:
     await asyncio.gather(
         *(_tasks.evict(bus, id_, agent, session, only_dead=False) for id_ in reversed(doomed))
     )
-    await _tasks.run_once(bus.session_lane(agent, session), "erase", _NO_TASK, session)
+    await _tasks.run_once(bus.session_lane(agent, session), "erase", NO_TASK, session)
 
 
 async def session_ids(bus: Bus, agent: str, *, after: str | None, limit: int | None) -> list[str]:

@@ -50,7 +50,7 @@ async def write_session(
         args += "l", name, len(entries), *entries
     lane = bus.session_lane(copy.agent, copy.session)
     item = lane.item(
-        b"0" * 32,
+        _sessions.NO_TASK,
         copy.session.encode(),
         args,
         size=sum(len(arg) for arg in args if isinstance(arg, bytes)),
