@@ -278,6 +278,31 @@ async def test_a_server_that_is_down_is_retried_and_a_wrong_path_is_not(remote):
         await A2AAgent(f"{remote.url}/wrong")("hi")
 
 
+@pytest.mark.parametrize("change", [{"streaming": False}, {"prefix": "/v2"}], ids=str)
+@pytest.mark.parametrize("dialect", ["1.0", "1.0-rest", "0.3"])
+async def test_an_agent_redeployed_with_another_card_still_answers(remote, dialect, change):
+    version, binding, _ = DIALECTS[dialect]
+    remote.deploy(version, binding)
+    assert (await A2AAgent(remote.url)("one")).text == "echo one"
+    remote.deploy(version, binding, **change)
+    assert (await A2AAgent(remote.url)("two")).text == "echo two"
+    assert len(remote.received) == 2
+
+
+async def test_a_task_is_followed_through_a_redeploy():
+    with a2a_server(streaming=False) as remote:
+
+        async def move_midway(task):
+            await task.begin()
+            remote.deploy(streaming=False, prefix="/v2")
+            await until(lambda: len(remote.requests) > 1)
+            await task.complete(task.say("done"))
+
+        remote.script = move_midway
+        assert (await A2AAgent(remote.url)("hi")).text == "done"
+        assert len(remote.received) == 1
+
+
 async def test_headers_do_not_follow_a_fetched_card_to_another_server(remote):
     with a2a_server() as other:
         remote.card = other.card

@@ -46,7 +46,12 @@ class Remote(AgentExecutor):
         self.received, self.cancelled, self.requests, self.faults = [], [], [], []
         self.cut_streams_after = None
         self.store = InMemoryTaskStore()
-        address = f"{url}/rpc" if binding == "JSONRPC" else f"{url}/rest"
+        self.handlers = []
+        self.deploy(version, binding, streaming)
+
+    def deploy(self, version="1.0", binding="JSONRPC", streaming=True, prefix=""):
+        """Serves a new card, and only what that card offers. Tasks are kept."""
+        address = f"{self.url}{prefix}/{'rpc' if binding == 'JSONRPC' else 'rest'}"
         card = AgentCard(
             name="remote",
             capabilities=AgentCapabilities(streaming=streaming),
@@ -60,11 +65,13 @@ class Remote(AgentExecutor):
             del self.card["supportedInterfaces"]
             self.card |= {"url": address, "preferredTransport": binding, "protocolVersion": "0.3.0"}
         handler = DefaultRequestHandler(self, self.store, card)
+        self.handlers.append(handler)
 
         @asynccontextmanager
         async def lifespan(app):
             yield
-            await handler.aclose()
+            for used in self.handlers:
+                await used.aclose()
 
         async def serve_card(request):
             return JSONResponse(self.card)
@@ -72,8 +79,10 @@ class Remote(AgentExecutor):
         self._app = Starlette(
             routes=[
                 Route("/.well-known/agent-card.json", serve_card),
-                *create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=legacy),
-                *create_rest_routes(handler, path_prefix="/rest", enable_v0_3_compat=legacy),
+                *create_jsonrpc_routes(handler, f"{prefix}/rpc", enable_v0_3_compat=legacy),
+                *create_rest_routes(
+                    handler, path_prefix=f"{prefix}/rest", enable_v0_3_compat=legacy
+                ),
             ],
             lifespan=lifespan,
         )
@@ -106,9 +115,22 @@ class Remote(AgentExecutor):
         return await self._app(scope, receive, send_until_cut)
 
 
+_used_ports = set()
+
+
+def _listen_on_new_port():
+    """Cards are remembered by URL, so a reused port would carry one test's card into another."""
+    while True:
+        listener = socket.create_server(("127.0.0.1", 0))
+        if (port := listener.getsockname()[1]) not in _used_ports:
+            _used_ports.add(port)
+            return listener
+        listener.close()
+
+
 @contextmanager
 def a2a_server(version="1.0", binding="JSONRPC", streaming=True):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with _listen_on_new_port() as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         remote = Remote(
             f"http://127.0.0.1:{listener.getsockname()[1]}", version, binding, streaming

@@ -90,10 +90,16 @@ class Endpoint:
         _cards[key] = time.monotonic() + _CARD_TTL, card
         return card
 
+    def forget_card(self) -> bool:
+        """Returns whether the next connection will fetch the card anew."""
+        if isinstance(self._source, AgentCard):
+            return False
+        for key in [key for key in list(_cards) if key[0] == str(self._source)]:
+            _cards.pop(key, None)
+        return True
+
     def explain(self, error: A2AError) -> TidemillError:
         """`Retry` for a fault that may pass, else `PermanentError`."""
-        for key in [key for key in _cards if key[0] == str(self._source)]:
-            _cards.pop(key, None)  # the agent may have moved
         cause = error.__cause__
         if isinstance(cause, httpx.HTTPStatusError):
             status = cause.response.status_code

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from a2a.client import Client
 from a2a.types import (
+    AgentCard,
     CancelTaskRequest,
     GetTaskRequest,
     Message,
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("tidemill.a2a")
 
+T = TypeVar("T")
+
 _CANCEL_PATIENCE = 3
 _FIRST_POLL, _SLOWEST_POLL = 0.05, 2.0
 
@@ -52,7 +55,8 @@ class Exchange:
         self._progress = self._new_progress()
         self._resources = AsyncExitStack()
         self._client: Client | None = None
-        self._streams = self._sent = False
+        self._card = AgentCard()
+        self._sent = False
         self._reader: asyncio.Task[None] | None = None
         self._events: asyncio.Queue[StreamResponse | Exception | None] = asyncio.Queue()
 
@@ -67,6 +71,7 @@ class Exchange:
         finally:
             await self._resources.aclose()
         if isinstance(error, A2AError):
+            self._endpoint.forget_card()  # the agent may have moved
             raise self._endpoint.explain(error) from None
 
     @property
@@ -74,7 +79,6 @@ class Exchange:
         return self._progress.context_id or self._message.context_id
 
     async def send(self) -> Opening:
-        client = await self._connect()
         self._sent = True
         seen: list[str] = []
         if task := await self._waiting_task():
@@ -84,15 +88,7 @@ class Exchange:
                 self._message.task_id = ""
             else:
                 seen = fingerprints(task)
-        request = SendMessageRequest(message=self._message)
-        # Without a stream, only an early return tells the id of a new task in time to cancel it.
-        request.configuration.return_immediately = not (self._streams or self._message.task_id)
-        self._reader = asyncio.create_task(self._read(client, request))
-        first = await self._events.get()
-        if isinstance(first, Exception):
-            raise first
-        if first is None:
-            raise Retry(f"{self._endpoint.shown} closed the stream without an answer")
+        first = await self._call(self._first_event)
         self._progress.locate(first)
         return first.SerializeToString(), seen
 
@@ -117,8 +113,9 @@ class Exchange:
                         progress.locate(first)
                 task_id = progress.task_id or self._message.task_id
                 if task_id and progress.state not in ENDED:
+                    request = CancelTaskRequest(id=task_id)
                     with suppress(TaskNotCancelableError, TaskNotFoundError):
-                        await (await self._connect()).cancel_task(CancelTaskRequest(id=task_id))
+                        await self._call(lambda client: client.cancel_task(request))
         except Exception as error:
             reason = self._endpoint.explain(error) if isinstance(error, A2AError) else error
             log.warning("a task of %s may still be running: %r", self._endpoint.shown, reason)
@@ -141,21 +138,33 @@ class Exchange:
             if not progress.task_id:
                 raise PermanentError(f"{self._endpoint.shown} gave neither an answer nor a task")
             await asyncio.sleep(pause)
-            task = await (await self._connect()).get_task(GetTaskRequest(id=progress.task_id))
+            task = await self._get_task(progress.task_id)
             await progress.take(StreamResponse(task=task))
             sure, pause = True, min(pause * 1.5, _SLOWEST_POLL)
 
     async def _waiting_task(self) -> Task | None:
         """The task to carry on. The message no longer names one that the server has forgotten."""
         if self._message.task_id:
-            client = await self._connect()
             try:
-                return await client.get_task(GetTaskRequest(id=self._message.task_id))
+                return await self._get_task(self._message.task_id)
             except TaskNotFoundError:
                 self._message.task_id = ""
             except (MethodNotFoundError, UnsupportedOperationError):
                 pass
         return None
+
+    async def _first_event(self, client: Client) -> StreamResponse:
+        request = SendMessageRequest(message=self._message)
+        streams = self._card.capabilities.streaming
+        # Without a stream, only an early return tells the id of a new task in time to cancel it.
+        request.configuration.return_immediately = not (streams or self._message.task_id)
+        self._reader = asyncio.create_task(self._read(client, request))
+        first = await self._events.get()
+        if isinstance(first, Exception):
+            raise first
+        if first is None:
+            raise Retry(f"{self._endpoint.shown} closed the stream without an answer")
+        return first
 
     async def _read(self, client: Client, request: SendMessageRequest) -> None:
         """In a task of its own, so that `cancel` can still learn the remote task's id."""
@@ -169,10 +178,27 @@ class Exchange:
         else:
             self._events.put_nowait(None)
 
+    async def _get_task(self, task_id: str) -> Task:
+        return await self._call(lambda client: client.get_task(GetTaskRequest(id=task_id)))
+
+    async def _call(self, request: Callable[[Client], Awaitable[T]]) -> T:
+        """A refusal is final only if the card is current, since a redeploy may have changed it."""
+        client = await self._connect()
+        try:
+            return await request(client)
+        except A2AError as error:
+            if isinstance(self._endpoint.explain(error), Retry) or not self._endpoint.forget_card():
+                raise
+            refused_card, self._client = self._card, None
+            client = await self._connect()
+            if self._card == refused_card:
+                raise
+        return await request(client)
+
     async def _connect(self) -> Client:
         if self._client is None:
-            self._client, card = await self._resources.enter_async_context(self._endpoint.connect())
-            self._streams = card.capabilities.streaming
+            connecting = self._endpoint.connect()
+            self._client, self._card = await self._resources.enter_async_context(connecting)
         return self._client
 
     def _new_progress(self, seen: Sequence[str] = ()) -> Progress:
