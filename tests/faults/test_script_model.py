@@ -13,7 +13,7 @@ from hypothesis.stateful import invariant, precondition, rule
 from tidemill.bus import _inbox, _ready, _sessions, _tasks
 from tidemill.bus._bus import Bus
 from tidemill.bus._ids import new_token
-from tidemill.bus._turns import Claim, Wait, Writes
+from tidemill.bus._turns import Claim, NextTurn, Wait, Writes
 from tidemill.client._new_task import new_task
 from tidemill.settings._options import BusSettings, Limits
 from tidemill.worker._inbox_entries import delivery
@@ -22,6 +22,7 @@ LIMITS = Limits(max_crashes=3)
 ENDED = ("done", "failed", "cancelled")
 SESSIONS = st.sampled_from(["a", "a", "b", None])
 PICK = st.integers(0, 11)
+MOSTLY = st.sampled_from([True, True, False])
 
 
 class Stutterer(Bus):
@@ -165,19 +166,24 @@ class Scripts(stateful.RuleBasedStateMachine):
     def begin(self, claim):
         job, claim.token = self.jobs[claim.task_id], new_token()
         options = {"cached_version": b"", "cached_logs": (), "alone": True, "streams": True}
-        reply = self.run(lambda: claim.begin(claim.token, **options))
+        self.began(job, claim, self.run(lambda: claim.begin(claim.token, **options)))
+
+    def began(self, job, claim, reply):
         if not self.may_begin(job):
             assert reply == b"gone"
             return
-        *_, cancel, steps, _next_id, version = reply[:9]
+        cancel, steps, _next_id, version = reply[5:9] or (b"", (), b"", b"")
         assert (bool(cancel), dict(steps)) == (job.cancel, job.steps)
         job.status, job.turn = "running", claim
         self.turns.insert(0, (job, claim, version))
 
     @precondition(lambda self: self.turns)
-    @rule(pick=PICK, send_to=SESSIONS, heeds_cancel=st.booleans())
-    def commit(self, pick, send_to, heeds_cancel):
-        job, claim, version = self.turn(pick)
+    @rule(pick=PICK, send_to=SESSIONS, heeds_cancel=st.booleans(), carries_on=MOSTLY)
+    def commit(self, pick, send_to, heeds_cancel, carries_on):
+        self.commit_turn(self.turn(pick), send_to, heeds_cancel, carries_on)
+
+    def commit_turn(self, turn, send_to, heeds_cancel, carries_on):
+        job, claim, version = turn
         status = "cancelled" if job.cancel and heeds_cancel else "done"
         writes, log = Writes(), self.logs[job.session]
         if job.session:
@@ -186,16 +192,34 @@ class Scripts(stateful.RuleBasedStateMachine):
         sent = new_task("bot", "sent", limits=LIMITS, shards=1, session=send_to)
         writes.send(sent)
         options = {"reply": b"", "text": "", "loaded_version": version, "writes": writes}
-        outcome = self.run(lambda: claim.commit(status=status, **options))
+        mailbox = self.mailboxes[job.session]
+        following = mailbox[1] if carries_on and len(mailbox) > 1 else None
+        then = following and NextTurn(following.id, new_token(), 1)
+        no_backlog = not self.unread_entries()
+        outcome = self.run(lambda: claim.commit(status=status, then=then, **options))
         if job.turn is not claim:
             assert outcome == b"stale" or job.status in ENDED
         elif job.cancel and not heeds_cancel:
             assert outcome == b"cancel"
         else:
-            assert outcome == b"committed"
             log.append(job.id)
             self.outbox.append(Job(sent.id, send_to, "sent", "queued"))
             self.leave(job, status)
+            if following and no_backlog:
+                entry, reply = outcome
+                next_claim = Claim(claim.lane, entry, following.id, claim.session)
+                next_claim.token = then.token
+                self.began(following, next_claim, reply)
+            else:
+                assert outcome == b"committed"
+
+    @rule(session=st.sampled_from("ab"), count=st.integers(2, 4))
+    def keep_a_session_busy(self, session, count):
+        for _ in range(count):
+            self.submit(session, "p")
+        self.begin_what_is_ready(0)
+        if self.mailboxes[session][0].status == "running":
+            self.commit_turn(self.turn_of(self.mailboxes[session][0]), None, True, True)
 
     @precondition(lambda self: self.turns)
     @rule(pick=PICK, retry_in=st.sampled_from([None, 3600]))
@@ -288,6 +312,18 @@ class Scripts(stateful.RuleBasedStateMachine):
         """Mostly a running turn, and else any."""
         running = [turn for turn in self.turns if turn[0].turn is turn[1]]
         return _of(running if running and pick % 3 else self.turns, pick // 3)
+
+    def turn_of(self, job):
+        return next(turn for turn in self.turns if turn[1] is job.turn)
+
+    def unread_entries(self):
+        [group] = self.redis.xinfo_groups(self.keys.ready)
+        return self.redis.xrange(self.keys.ready, min=b"(" + group["last-delivered-id"])
+
+    @invariant()
+    def no_settled_entry_is_left(self):
+        pending = self.redis.xpending(self.keys.ready, "workers")["pending"]
+        assert self.redis.xlen(self.keys.ready) == pending + len(self.unread_entries())
 
     @invariant()
     def redis_agrees(self):

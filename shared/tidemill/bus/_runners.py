@@ -4,7 +4,8 @@ import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
 
-Work = Callable[[], Awaitable[None]]
+# It may return more work, which the same task then does at once.
+Work = Callable[[], Awaitable["Work | None"]]
 
 _MOST_IDLE = 1000
 
@@ -37,7 +38,9 @@ class Runners:
     async def _serve(self, work: Work) -> None:
         loop = asyncio.get_running_loop()
         while True:
-            await work()
+            if more := await work():
+                work = more
+                continue
             if len(self._idle) >= self._most_idle:
                 return
             del work

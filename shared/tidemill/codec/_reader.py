@@ -19,6 +19,10 @@ from tidemill.codec._resolve import resolve
 from tidemill.codec._scalars import COLLECTION_CODES, OBJECT_CODE, SCALAR_CODES, read_scalar
 from tidemill.errors import DecodeError
 
+# The first bytes of values that hold no others.
+_TEXT_OR_INTEGER = frozenset(
+    [*range(0x80), *range(0xA0, 0xC0), *range(0xCC, 0xD4), *range(0xD9, 0xDC), *range(0xE0, 0x100)]
+)
 _FIXARRAY = 0x9  # The high half of the one-byte header of a short array.
 _EXT8 = 0xC7
 _EXT8_HEADER_END = 4
@@ -97,7 +101,12 @@ def _current_reader(packed: bytes) -> Read:
 def loads(data: bytes | bytearray | memoryview) -> Any:
     """Decode a payload. Raises `DecodeError` if it is damaged or does not fit today's classes."""
     body = checked_body(data)
-    if (flat := _read_flat(body)) is not None:
+    if body[0] in _TEXT_OR_INTEGER:
+        try:
+            return unpackb(body)
+        except ValueError:  # A lone surrogate, or a fault that the general reader explains.
+            pass
+    elif (flat := _read_flat(body)) is not None:
         return flat
     check_shape(body)
     try:

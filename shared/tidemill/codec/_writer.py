@@ -145,6 +145,8 @@ _definition = lru_cache(maxsize=64)(ClassDef)
 
 def dumps(value: object) -> bytes:
     """Encode a value. Raises `EncodeError`, with the path to any part that cannot be stored."""
+    if type(value) in NATIVE_TYPES:
+        return seal(pack(value))
     try:
         return WriteMetaContext().payload(value)
     except (Mismatch, TypeError, ValueError, LookupError, AttributeError, RecursionError) as error:

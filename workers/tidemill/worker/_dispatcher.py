@@ -65,7 +65,8 @@ class Dispatcher:
                 self._queue.insert(0 if taken_over else len(self._queue), job)
                 self._release_later()
 
-    def finished(self, job: Job) -> None:
+    def finished(self, job: Job) -> Job | None:
+        """Returns the job that has taken over the slot, if any, for the caller to run."""
         claim, successor = job.claim, job.successor
         del self.jobs[claim.lane, claim.entry]
         del self.by_token[job.token]
@@ -76,12 +77,13 @@ class Dispatcher:
         if successor is None or self.holds(successor.claim):
             self._free_slot(job)
             self.changed.set()
-            return
+            return None
         self.jobs[claim.lane, successor.claim.entry] = successor
         self._vacate(job)
-        self._start(successor)
+        self._admit(successor)
         if self.stopping:
             successor.hand_back()
+        return successor
 
     def may_carry_on(self, job: Job) -> bool:
         """Whether the session's next task may have `job`'s slot, ahead of no other task."""
@@ -144,10 +146,13 @@ class Dispatcher:
         self._free += 1
         self._running[job.spec.name] -= 1
 
-    def _start(self, job: Job) -> None:
+    def _admit(self, job: Job) -> None:
         self._occupy(job)
         self.by_token[job.token] = job
         self._started.add(job)
+
+    def _start(self, job: Job) -> None:
+        self._admit(job)
         self._runners.start(job.run)
 
     def _free_slot(self, job: Job) -> None:

@@ -7,6 +7,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from tidemill.bus._ids import new_token
+from tidemill.bus._runners import Work
 from tidemill.bus._turns import Claim, NextTurn
 from tidemill.errors import TidemillError
 from tidemill.models import Msg
@@ -23,31 +24,32 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("tidemill.worker")
 
+_PLAIN_BEGIN = 3  # the length of the short reply of lua/include/begin.lua
+
 
 class Job:
-    turn: WorkerTurn | None = None
-    state: Snapshot | None = None
-    cancelled = False
-    commit_refused = False
-    has_slot = False
-    parked = 0  # how many of its asks are waiting
-    slot_wanted: asyncio.Future[None] | None = None
-    release_at = 0.0  # when it goes back to Redis, if it has got no slot by then
-    successor: Job | None = None  # the session's next task, if this one's commit has begun it
-    _next_id = b""
-    _first_reply: Any = None  # from `begin`, if the commit before has run that
-    _printer: Printer | None = None
-    _ended: asyncio.Event | None = None
-    _suspect = False
-    _handed_back = False
-    _blocked: asyncio.Future[Any] | None = None
-
     def __init__(self, dispatcher: Dispatcher, spec: AgentSpec, claim: Claim) -> None:
         self._dispatcher = dispatcher
         self.host = dispatcher.host
         self.spec = spec
         self.claim = claim
         self.token = new_token()
+        self.turn: WorkerTurn | None = None
+        self.state: Snapshot | None = None
+        self.cancelled = False
+        self.commit_refused = False
+        self.has_slot = False
+        self.parked = 0  # how many of its asks are waiting
+        self.slot_wanted: asyncio.Future[None] | None = None
+        self.release_at = 0.0  # when it goes back to Redis, if it has got no slot by then
+        self.successor: Job | None = None  # the session's next task, if this one's commit has begun it
+        self._next_id = b""
+        self._first_reply: Any = None  # from `begin`, if the commit before has run that
+        self._printer: Printer | None = None
+        self._ended: asyncio.Event | None = None
+        self._suspect = False
+        self._handed_back = False
+        self._blocked: asyncio.Future[Any] | None = None
 
     @property
     def log(self) -> logging.LoggerAdapter[logging.Logger]:
@@ -59,7 +61,7 @@ class Job:
         }
         return _TaskLog(_log, fields)
 
-    async def run(self) -> None:
+    async def run(self) -> Work | None:
         claim = self.claim
         try:
             if claim.session:
@@ -85,7 +87,8 @@ class Job:
                 self._ended.set()
             self._end_suspicion()
             self.turn = self._printer = None
-            self._dispatcher.finished(self)
+            successor = self._dispatcher.finished(self)
+        return successor.run if successor else None
 
     def interrupt(self) -> None:
         if not self.cancelled:
@@ -154,7 +157,9 @@ class Job:
                 return None
 
         claim.token = token
-        kind, body, meta, failures, submitted, cancel, steps, self._next_id, *stored = reply
+        if len(reply) == _PLAIN_BEGIN:
+            return Begun(reply[0], reply[1], b"", 1, int(reply[2]), {}, False)
+        kind, body, submitted, meta, failures, cancel, steps, self._next_id, *stored = reply
         if state and len(stored) > 1:
             state.load(*stored)
         if cancel:
@@ -186,7 +191,12 @@ class Job:
 
     async def _play(self, begun: Begun) -> Outcome:
         outcome = await self._run_turn(begun)
-        await self._conclude(begun, outcome)
+        if not await self._write(begun, outcome, may_interrupt=begun.kind == b"reply"):
+            # The cancel came too late for the turn, or the agent ignored it. What the turn did is
+            # dropped, so that the state agrees with the status.
+            self.cancelled = True
+            answer = await self._run_turn(begun, only_interrupt=True)
+            await self._write(begun, answer, may_interrupt=False)
         return outcome
 
     async def _run_turn(self, begun: Begun, *, only_interrupt: bool = False) -> Outcome:
@@ -194,7 +204,8 @@ class Job:
             return HandedBack()
         only_interrupt = only_interrupt or (self.cancelled and not begun.cancelled_in_wait)
         turn = self.turn = WorkerTurn(self, begun, only_interrupt=only_interrupt)
-        outcome = await turn.wait()
+        await asyncio.sleep(0)  # a turn that never waits has ended by now, and needs no timer
+        outcome = turn.outcome.result() if turn.outcome.done() else await turn.wait()
         if turn.unsettled:
             await turn.settle()
         if self._printer:
@@ -204,14 +215,6 @@ class Job:
     def _end_turn(self, outcome: Outcome) -> None:
         if self.turn:
             self.turn.end(outcome)
-
-    async def _conclude(self, begun: Begun, outcome: Outcome) -> None:
-        if not await self._write(begun, outcome, may_interrupt=begun.kind == b"reply"):
-            # The cancel came too late for the turn, or the agent ignored it. What the turn did is
-            # dropped, so that the state agrees with the status.
-            self.cancelled = True
-            outcome = await self._run_turn(begun, only_interrupt=True)
-            await self._write(begun, outcome, may_interrupt=False)
 
     async def _write(self, begun: Begun, outcome: Outcome, *, may_interrupt: bool) -> bool:
         """Returns `False`, with nothing written, if `handle_interrupt` has yet to run."""

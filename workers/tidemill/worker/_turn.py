@@ -8,7 +8,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from tidemill.agents import AgentBase
@@ -52,30 +52,28 @@ class WorkerTurn:
     With `only_interrupt`, `handle_interrupt` runs in place of `reply`.
     """
 
-    _agent: AgentBase | None = None
-    _meta: Mapping[str, Any] = {}
-    _writes: tuple[asyncio.Future[Any], ...] = ()
-    _timer: asyncio.TimerHandle | None = None
-    _clock_stops = 0
-    _time_left: float | None = None
-    deadline = math.inf
-
     def __init__(self, job: Job, begun: Begun, *, only_interrupt: bool = False) -> None:
         self.job = job
         self.begun = begun
         self._only_interrupt = only_interrupt
+        self._agent: AgentBase | None = None
+        self._meta: Mapping[str, Any] = {}
         self._sends: list[NewTask] = []
+        self._writes: tuple[asyncio.Future[Any], ...] = ()
+        self._opened_journal: Journal | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._clock_stops = 0
+        self._time_left: float | None = None
         self._loop = loop = job.host.loop
         self.outcome: asyncio.Future[Outcome] = loop.create_future()
         self.task = loop.create_task(self._play())
-        if timeout := _INTERRUPT_GRACE if job.cancelled else job.spec.timeout:
-            self.deadline = time.monotonic() + timeout
+        timeout = _INTERRUPT_GRACE if job.cancelled else job.spec.timeout
+        self.deadline = time.monotonic() + timeout if timeout else math.inf
 
     # What the job calls.
 
     async def wait(self) -> Outcome:
-        await asyncio.sleep(0)  # a turn that never waits has ended by now, and needs no timer
-        if self._timer is None and not self.outcome.done():
+        if self._timer is None:
             self._set_timeout(self._remaining())
         return await self.outcome
 
@@ -96,7 +94,7 @@ class WorkerTurn:
 
     @property
     def unsettled(self) -> bool:
-        return bool(self._writes) or not self.task.done() or "_journal" in self.__dict__
+        return bool(self._writes) or not self.task.done() or self._opened_journal is not None
 
     async def settle(self) -> None:
         """Lets the agent's `finally` blocks run, and its recorded steps reach Redis."""
@@ -250,9 +248,11 @@ class WorkerTurn:
     def step_key(self) -> str:
         return self._journal.key()
 
-    @cached_property
+    @property
     def _journal(self) -> Journal:
-        return Journal(self)
+        if self._opened_journal is None:
+            self._opened_journal = Journal(self)
+        return self._opened_journal
 
     async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return await self._journal.step("step", name, partial(fn, *args, **kwargs))

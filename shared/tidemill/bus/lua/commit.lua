@@ -55,9 +55,16 @@ local function next_task(t, id)
   }
 end
 
-local function all_entries_are_taken()
-  local pending = redis.pcall('XPENDING', ready, GROUP)
-  return pending[1] == call('XLEN', ready)
+local function all_entries_are_taken(task)
+  local entries = call('XLEN', ready)
+  -- A lone entry goes before the next is added. Its node is then freed, where otherwise every
+  -- read would step over up to a hundred deleted entries.
+  if entries == 1 and call('XACK', ready, GROUP, task.entry) == 1
+    and call('XDEL', ready, task.entry) == 1 then
+    task.entry = nil
+    return true
+  end
+  return redis.pcall('XPENDING', ready, GROUP)[1] == entries
 end
 
 run_even_if_full()
@@ -81,10 +88,13 @@ return each_task(6, function(t, next_turn, token, status, reply, text, loaded_ve
     end
   end
   write_changes(t, token)
-  local carry_on = following and all_entries_are_taken()
+  local carry_on = following and all_entries_are_taken(task)
   finish(t, task, status, {reply = reply, text = text})
-  if not carry_on or t.promoted ~= next_id then return 'committed' end
+  if not (carry_on and t.promoted and string.sub(t.promoted[1], 1, -2) == next_id) then
+    return 'committed'
+  end
+  following.front, following.version = t.promoted, token
   -- The only entry left to read is the one that `finish` has just added.
-  local entry = call('XREADGROUP', 'GROUP', GROUP, caller, 'COUNT', 1, 'STREAMS', ready, '>')[1][2][1][1]
+  local entry = call('XREADGROUP', 'GROUP', GROUP, caller, 'COUNT', '1', 'STREAMS', ready, '>')[1][2][1][1]
   return {entry, begin(following, entry, next_token, token, '0', streams)}
 end, function(next_turn) return next_turn == '' and 0 or 3 end)

@@ -45,8 +45,10 @@ local function read_state(t)
 end
 
 -- Returns 'gone'; 'paused'; 'suspect', unless `alone`; or
---   {kind, body, meta, failures, submitted, cancel, steps, id of the session's next task, version,
---   values, logs}. `values` and `logs` are left out if `cached_version` is the stored one.
+--   {kind, body, submitted, meta, failures, cancel, steps, id of the session's next task, version,
+--   values, logs}. `values` and `logs` are left out if `cached_version` is the stored one, and all
+--   but the first three for a new task with no session and no meta.
+-- A script that knows the mailbox's first two items, or the version, sets t.front or t.version.
 local function begin(t, entry, token, cached_version, alone, streams)
   local status, kind, body, meta, submitted, expires, begun = unpack(call('HMGET', t.task,
     'status', 'kind', 'body', 'meta', 'submitted', 'expires', 'begun'))
@@ -56,7 +58,7 @@ local function begin(t, entry, token, cached_version, alone, streams)
       t.task, 'token', 'entry', 'failures', 'cancel', 'crashes', 'printed', 'observed'))
   end
 
-  local front = t.mailbox and call('LRANGE', t.mailbox, 0, 1)
+  local front = t.front or t.mailbox and call('LRANGE', t.mailbox, '0', '1')
   local is_first = not front or string.sub(front[1] or '', 1, -2) == t.id
 
   if held_token ~= token then
@@ -80,10 +82,11 @@ local function begin(t, entry, token, cached_version, alone, streams)
     end
   end
 
-  local version = t.state and call('HGET', t.state, 'version') or ''
-  local reply = {kind or '', body or '', meta or '', failures or '0', submitted, cancel or '',
+  reply_bytes = reply_bytes + #(body or '')
+  if not (t.state or begun or meta) and submitted then return {kind or '', body or '', submitted} end
+  local version = t.version or t.state and call('HGET', t.state, 'version') or ''
+  local reply = {kind or '', body or '', submitted, meta or '', failures or '0', cancel or '',
     begun and recorded_steps(t) or '', front and string.sub(front[2] or '', 1, -2) or '', version}
-  reply_bytes = reply_bytes + #reply[2]
   if version ~= cached_version then reply[10], reply[11] = read_state(t) end
   return reply
 end

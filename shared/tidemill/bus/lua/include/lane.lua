@@ -8,8 +8,8 @@ local OWN_KEYS, OWN_ARGS = 12, 9
 local GROUP = 'workers'
 
 local clock = call('TIME')
-local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
-local now_text = string.format('%.0f', now)
+local now_text = clock[1] .. string.sub('00000' .. clock[2], -6, -4)
+local now = tonumber(now_text)
 
 -- A full Redis refuses a script only if its first write allocates. This write does not.
 local function run_even_if_full()
@@ -52,13 +52,15 @@ local function acknowledge(entry)
 end
 
 local function remove_settled()
-  local acknowledged = call('XACK', ready, GROUP, unpack(settled))
+  local acknowledged, removed = call('XACK', ready, GROUP, unpack(settled)), 0
   -- Entries are delivered in order, so whatever is older than a pending one has been settled.
-  -- Trimming those is cheaper than finding each, and XDEL then passes over them.
+  -- Trimming those is cheaper than finding each.
   if acknowledged == #settled and acknowledged >= 16 then
-    call('XTRIM', ready, 'MINID', call('XPENDING', ready, GROUP)[2] or settled[#settled])
+    local last = settled[#settled]
+    removed = call('XTRIM', ready, 'MINID', call('XPENDING', ready, GROUP)[2] or last)
+      + call('XDEL', ready, last)
   end
-  call('XDEL', ready, unpack(settled))
+  if removed ~= #settled then call('XDEL', ready, unpack(settled)) end
 end
 
 local function flush()

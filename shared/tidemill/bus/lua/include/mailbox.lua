@@ -37,11 +37,12 @@ end
 
 local function leave_mailbox(t, kind)
   local item = mailbox_item(t, kind)
-  local front = call('LRANGE', t.mailbox, 0, 1)
+  local front = call('LRANGE', t.mailbox, '0', '2')
   if front[1] ~= item then return call('LREM', t.mailbox, -1, item) end
   call('LPOP', t.mailbox)
-  t.promoted = front[2] and string.sub(front[2], 1, -2)
-  if t.promoted then make_ready(t.promoted, t.session) else start_session_ttl(t) end
+  if not front[2] then return start_session_ttl(t) end
+  t.promoted = {front[2], front[3]}
+  make_ready(string.sub(front[2], 1, -2), t.session)
 end
 
 -- `aside` lists a session's delayed tasks (FOREVER) and dead letters (by their expiry).
