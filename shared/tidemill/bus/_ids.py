@@ -34,11 +34,17 @@ def session_shard(agent: str, session: str, shards: int) -> int:
     return crc32(f"{agent}\0{session}".encode()) % shards if shards > 1 else 0
 
 
+def random_uniques(count: int) -> list[str]:
+    """For `task_id`, with one call for randomness."""
+    return os.urandom(15 * count).hex(" ", 15).split()
+
+
 def task_id(agent: str, session: str, shards: int, unique: str | None = None) -> bytes:
     """`unique` is 30 hex digits; without it the id is random."""
     unique = unique or os.urandom(15).hex()
-    shard = session_shard(agent, session or unique, shards)
-    return f"{shard:02x}{unique}".encode()
+    if shards == 1:
+        return f"00{unique}".encode()
+    return f"{session_shard(agent, session or unique, shards):02x}{unique}".encode()
 
 
 def shard_of(task_id: bytes) -> int:

@@ -16,14 +16,10 @@ _DEFAULTS = "", "", b"", 0, "", "queue"
 
 def task_item(lane: Lane, task: NewTask, *more: Word, extra_keys: tuple[bytes, ...] = ()) -> Item:
     """Kind, body, `more`, and the options of lua/include/accept.lua unless all are defaults."""
-    options = task.key, task.digest, task.meta, task.delay_ms, task.expires_ms, task.on_busy
-    return lane.item(
-        task.id,
-        task.session,
-        (task.kind, task.body, *more, *(() if options == _DEFAULTS else options)),
-        size=len(task.body) + len(task.meta),
-        extra_keys=extra_keys,
-    )
+    id_, _, session, kind, key, digest, body, meta, delay_ms, expires_ms, on_busy = task
+    options = key, digest, meta, delay_ms, expires_ms, on_busy
+    args = (kind, body, *more) if options == _DEFAULTS else (kind, body, *more, *options)
+    return lane.item(id_, session, args, size=len(body) + len(meta), extra_keys=extra_keys)
 
 
 def submit(bus: Bus, task: NewTask, *, watch: bool = False) -> asyncio.Future[bytes]:

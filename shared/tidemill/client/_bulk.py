@@ -7,8 +7,7 @@ from typing import TypeVar
 
 from tidemill.bus import _tasks
 from tidemill.bus._bus import Bus
-from tidemill.bus._lane import Lane
-from tidemill.client._new_task import prepare, refusal
+from tidemill.client._new_task import prepare_many, refusal
 from tidemill.errors import TidemillError
 from tidemill.models import Task
 
@@ -20,7 +19,7 @@ _ONE_STREAM = 1000
 async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H]) -> list[H]:
     tasks = list(given)
     try:
-        prepared = [prepare(task, bus.limits, len(bus.shards)) for task in tasks]
+        prepared = prepare_many(tasks, bus.limits, len(bus.shards))
     except TidemillError as error:
         error.unaccepted = tasks
         raise
@@ -28,13 +27,14 @@ async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H
     # Many tasks go as two streams of calls, so that Redis works on one while the other is packed.
     # A session, or a key, stays in one of them.
     streams = 2 if len(tasks) > _ONE_STREAM else 1
-    positions: defaultdict[tuple[Lane, int], list[int]] = defaultdict(list)
+    positions: defaultdict[tuple[bytes, str, int], list[int]] = defaultdict(list)
     for position, task in enumerate(prepared):
         stream = hash(task.session or task.id) % streams
-        positions[bus.task_lane(task.id, task.agent), stream].append(position)
+        positions[task.id[:2], task.agent, stream].append(position)  # an id starts with its shard
     accepted = [False] * len(tasks)
 
-    async def submit_lane(lane: Lane, mine: list[int]) -> TidemillError | None:
+    async def submit_lane(mine: list[int]) -> TidemillError | None:
+        lane = bus.task_lane(prepared[mine[0]].id, prepared[mine[0]].agent)
         outcomes: list[bytes] = []
         failure = None
         try:
@@ -47,9 +47,7 @@ async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H
             accepted[at] = True
         return failure
 
-    failures = await asyncio.gather(
-        *(submit_lane(lane, mine) for (lane, _), mine in positions.items())
-    )
+    failures = await asyncio.gather(*map(submit_lane, positions.values()))
     handles = [handle(task.id.decode()) for task, ok in zip(prepared, accepted, strict=True) if ok]
     for failure in failures:
         if failure:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from tidemill.bus import _ids
@@ -22,6 +23,9 @@ from tidemill.settings._durations import Duration, milliseconds
 from tidemill.settings._options import Limits
 
 Messages = Msg | str | Sequence[Msg | str] | None
+
+_options = itemgetter("kind", "on_busy", "key", "context", "delay", "expires")
+_NO_OPTIONS = "reply", "queue", None, None, None, None
 
 
 def check_name(name: object, what: str, limits: Limits) -> bytes:
@@ -124,6 +128,30 @@ def prepare(task: Task, limits: Limits, shards: int = 1, unique: str | None = No
         on_busy=task.on_busy,
         unique=unique,
     )
+
+
+def prepare_many(tasks: Sequence[Task], limits: Limits, shards: int) -> list[NewTask]:
+    """As `prepare` for each, but faster for a run of text tasks to one agent with no options."""
+    prepared: list[NewTask] = []
+    agent, tracing = None, is_tracing()
+    for task, unique in zip(tasks, _ids.random_uniques(len(tasks)), strict=True):
+        fields = task.__dict__ if type(task) is Task and not tracing else None
+        if (
+            fields
+            and agent
+            and fields["agent"] == agent  # which the task before has had checked
+            and type(fields["msg"]) is str
+            and _options(fields) == _NO_OPTIONS
+            and len(body := dumps(fields["msg"])) <= limits.max_task_bytes
+        ):
+            session = fields["session"]
+            name = b"" if session is None else check_name(session, "the session id", limits)
+            id_ = _ids.task_id(agent, session or "", shards, unique)
+            prepared.append(NewTask(id_, agent, name, "reply", "", "", body, b"", 0, "", "queue"))
+        else:
+            prepared.append(prepare(task, limits, shards, unique))
+            agent = task.agent
+    return prepared
 
 
 def _checked_messages(msg: object, kind: str, limits: Limits) -> Messages:

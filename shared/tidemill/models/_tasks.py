@@ -65,7 +65,7 @@ class Task(BaseSerialization, type_tag="Task"):
             and type(self) is Task
         ):
             set_dict(self, values)
-            set_fields_set(self, set(values))
+            set_fields_set(self, _TASK_FIELDS.copy())
             set_extra(self, None)
             set_private(self, None)
             return
@@ -83,6 +83,9 @@ class Task(BaseSerialization, type_tag="Task"):
         elif isinstance(self.msg, list):
             raise ValueError('a reply task takes one message; a list needs kind="observe"')
         return self
+
+
+_TASK_FIELDS = set(Task.model_fields)
 
 
 class TaskError(BaseSerialization, type_tag="TaskError"):

@@ -42,7 +42,7 @@ class Job:
         self.parked = 0  # how many of its asks are waiting
         self.slot_wanted: asyncio.Future[None] | None = None
         self.release_at = 0.0  # when it goes back to Redis, if it has got no slot by then
-        self.successor: Job | None = None  # the session's next task, if this one's commit has begun it
+        self.successor: Job | None = None  # the session's next task, if the commit has begun it
         self._next_id = b""
         self._first_reply: Any = None  # from `begin`, if the commit before has run that
         self._printer: Printer | None = None

@@ -14,10 +14,10 @@ local function has_unfinished_reply(t)
   end
 end
 
+local room
 local function refusal(t, on_busy)
-  if options().unfinished + (counts.unfinished or 0) >= tonumber(max_agent) then
-    return 'agent_full'
-  end
+  room = room or max_agent - options().unfinished
+  if (counts.unfinished or 0) >= room then return 'agent_full' end
   if not t.mailbox then return nil end
   if on_busy == 'reject' and has_unfinished_reply(t) then return 'busy' end
   local held = call('LLEN', t.mailbox) + call('ZCOUNT', t.aside, FOREVER, FOREVER)
