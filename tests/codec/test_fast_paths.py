@@ -94,3 +94,22 @@ def test_a_lone_message_gets_every_check(forged):
     body = dumps(Msg("a", "b", "user", metadata={"k": "here"}))[6:]
     with pytest.raises(DecodeError):
         loads(sealed(body.replace(b"\xa4here", forged)))
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["", "é", "a\ud800", "x" * 300, "x" * 70_000, 0, -1, 255, -(2**63), 2**64 - 1, 2**64, None],
+    ids=lambda value: ascii(value)[:20],
+)
+def test_a_lone_value_is_packed_as_it_is_in_a_list(value):
+    payload = dumps(value)
+    assert payload[6:] == dumps([value])[7:]
+    assert loads(payload) == parse(payload)[0] == value
+
+
+@pytest.mark.parametrize(
+    "body", [b"\xa3ab", b"\xa1ab", b"\xa1\xff", b"\xdb\xff\xff\xff\xff", b"\xcd\x01", b"\x01\x01"]
+)
+def test_a_damaged_lone_value_is_refused(body):
+    with pytest.raises(DecodeError, match="malformed"):
+        loads(sealed(body))

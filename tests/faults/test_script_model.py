@@ -29,7 +29,7 @@ class Stutterer(Bus):
     """Sends each script twice. Its caller gets the second reply, as after a lost one."""
 
     async def run(self, *call, **options):
-        await super().run(*call, **options)
+        self.lost_reply = await super().run(*call, **options)
         return await super().run(*call, **options)
 
 
@@ -172,7 +172,11 @@ class Scripts(stateful.RuleBasedStateMachine):
         if not self.may_begin(job):
             assert reply == b"gone"
             return
-        cancel, steps, _next_id, version = reply[5:9] or (b"", (), b"", b"")
+        cancel, steps, next_id, version = reply[5:9] or (b"", (), b"", b"")
+        if job.session:
+            assert next_id == b"".join(later.id for later in self.mailboxes[job.session][1:2])
+            state = self.keys.of_session(claim.session)[1]
+            assert version == (self.redis.hget(state, "version") or b"")
         assert (bool(cancel), dict(steps)) == (job.cancel, job.steps)
         job.status, job.turn = "running", claim
         self.turns.insert(0, (job, claim, version))
@@ -207,6 +211,8 @@ class Scripts(stateful.RuleBasedStateMachine):
             self.leave(job, status)
             if following and no_backlog:
                 entry, reply = outcome
+                [[lost_entry, lost_reply]] = claim.lane.bus.lost_reply
+                assert (lost_entry, lost_reply[7:]) == (entry, reply[7:])
                 next_claim = Claim(claim.lane, entry, following.id, claim.session)
                 next_claim.token = then.token
                 self.began(following, next_claim, reply)
