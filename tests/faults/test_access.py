@@ -12,6 +12,7 @@ from tests.support.agents import texts
 from tests.support.command import cli
 from tests.support.processes import ROOT
 from tests.support.servers import RedisServer, free_port
+from tests.support.topologies import Sentinel, block_until
 from tests.support.waiting import until, until_status
 from tidemill.client import Client
 from tidemill.errors import ConfigError, RedisUnavailable
@@ -103,6 +104,19 @@ async def test_a_cluster_over_tls_with_an_acl_user(app, stage, tmp_path, tls):
         node.command("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
         await converse(app, f"rediss+cluster://{user}:secret@{address}", stage)
         assert node.command("ACL", "LOG") == []
+
+
+async def test_sentinel_over_tls(app, stage, tmp_path, tls):
+    (_, primary_port, *files), address = tls
+    sentinel, port = Sentinel(tmp_path / "sentinel"), free_port()
+    with RedisServer(tmp_path / "redis", "--tls-port", primary_port, *files):
+        try:
+            sentinel.watch(primary_port, "--tls-port", port, "--tls-replication", "yes", *files)
+            block_until(lambda: sentinel.command("PING"))
+            query = address.partition("?")[2]
+            await converse(app, f"rediss+sentinel://127.0.0.1:{port}/mill?{query}", stage)
+        finally:
+            sentinel.kill()
 
 
 async def test_a_unix_socket_with_a_password_and_a_database(app, stage, tmp_path):

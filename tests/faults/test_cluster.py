@@ -2,14 +2,18 @@
 
 import asyncio
 
+import httpx
 import pytest
 
 from tests.support.agents import texts
+from tests.support.gateway import all_events, submit
 from tests.support.topologies import Cluster, block_until, has_replica, is_primary
 from tests.support.traffic import Traffic
 from tests.support.waiting import until
 from tidemill.client import Client
+from tidemill.context import ExperiencePool
 from tidemill.errors import ConfigError
+from tidemill.gateway import create_app
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -56,6 +60,53 @@ async def test_a_killed_workers_turns_are_taken_over_in_every_shard(
     await start_worker()
     assert {result.status async for result in client.as_completed(handles, timeout=20)} == {"done"}
     assert [await texts(client, f"s{n}") for n in range(40)] == [["gate"]] * 40
+
+
+async def test_a_node_that_is_down_holds_up_no_takeover_or_result_elsewhere(
+    cluster, client, namespace, spawn, start_worker, stage
+):
+    doomed = await spawn().ready()
+    handles = [
+        await client.submit("bot", "gate", session=f"s{n}", context=stage.context)
+        for n in range(40)
+    ]
+    await until(lambda: len(stage.pids("began")) >= 40)
+    await start_worker()
+    owners = [cluster.owner(f"{{{namespace}:{int(h.id[:2], 16)}}}") for h in handles]
+    frozen = cluster.owner(f"{{{namespace}:0}}")  # it has the namespace's own keys too
+    elsewhere = [h for h, owner in zip(handles, owners, strict=True) if owner is not frozen]
+    # As one whose subscription was on the frozen node, a client with no channels has to poll.
+    for node in cluster.nodes:
+        node.command("ACL", "SETUSER", "deaf", "on", ">x", "~*", "+@all", "resetchannels")
+    async with Client(cluster.url.replace("//", "//deaf:x@"), namespace=namespace) as polling:
+        with cluster.frozen(frozen):
+            doomed.kill()
+            stage.note("go")
+            ended = [result.status async for result in polling.as_completed(elsewhere, timeout=20)]
+    assert set(ended) == {"done"}
+    assert {result.status async for result in client.as_completed(handles, timeout=40)} == {"done"}
+
+
+async def test_pools_live_on_any_node(url, namespace):
+    for name in "abcdef":
+        async with ExperiencePool(name, url=url, namespace=namespace) as pool:
+            await pool.add("How do I get a refund?", name)
+            assert [found.resp for found in await pool.query("refund")] == [name]
+
+
+async def test_the_gateway_serves_every_shard(url, namespace, start_worker):
+    await start_worker()
+    gateway = create_app(url, namespace=namespace)
+    transport = httpx.ASGITransport(gateway)
+    async with (
+        gateway.state.backend.client,
+        httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http,
+    ):
+        tasks = [await submit(http, session=f"s{n}", wait=20) for n in range(20)]
+        assert {task["status"] for task in tasks} == {"done"}
+        for task in tasks:
+            assert (await all_events(http, task["task_id"]))[-1]["kind"] == "finished"
+        assert len({task["task_id"][:2] for task in tasks}) > 1
 
 
 async def test_work_goes_on_through_slot_migrations(cluster, client, namespace, start_worker):

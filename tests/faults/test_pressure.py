@@ -78,3 +78,21 @@ async def test_expired_tasks_leave_no_key_and_no_memory_behind(tmp_path):
     assert last.keys == first.keys
     assert last.redis_bytes - first.redis_bytes < 300_000
     assert last.worker_objects - first.worker_objects < 3 * 1500  # one for each later task
+
+
+@pytest.mark.parametrize("slow_at", [0, 70, 299])
+async def test_a_backlog_leaves_only_the_entry_of_a_running_turn(
+    client, server, namespace, stage, start_worker, slow_at
+):
+    tasks = [Task("bot", "quick")] * 299
+    tasks.insert(slow_at, Task("bot", "gate", context=stage.context))
+    handles = await client.submit_many(tasks)
+    slow, ready = handles.pop(slow_at), f"{{{namespace}:0}}:ready:bot"
+    await start_worker(concurrency=100)
+    assert {result.status async for result in client.as_completed(handles)} == {"done"}
+    assert [
+        fields[b"task"].decode() for _, fields in server.command("XRANGE", ready, "-", "+")
+    ] == [slow.id]
+    stage.note("go")
+    await slow.result()
+    assert server.command("XLEN", ready) == 0

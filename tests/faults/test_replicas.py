@@ -66,6 +66,26 @@ async def test_min_replicas_holds_back_a_submit_until_a_replica_has_it(server, n
     assert server.command("XLEN", f"{{{namespace}:0}}:ready:bot") == 2
 
 
+@pytest.mark.parametrize("call", ["cancel", "signal", "forget"])
+async def test_min_replicas_holds_back_what_steers_a_task(server, namespace, tmp_path, call):
+    with replica_of(server, tmp_path / "replica") as replica:
+        await asyncio.to_thread(block_until, lambda: has_replica(server))
+        async with Client(server.url, namespace=namespace, min_replicas=1) as client:
+            handle = await client.submit("bot", "hello", session="s")
+            steer = {
+                "cancel": handle.cancel,
+                "signal": lambda: handle.signal("go"),
+                "forget": lambda: client.forget("bot", session="s"),
+            }[call]
+            replica.process.send_signal(signal.SIGSTOP)
+            steering = asyncio.create_task(steer())
+            assert not (await asyncio.wait([steering], timeout=0.5))[0]
+            replica.process.send_signal(signal.SIGCONT)
+            await steering
+            task = f"{{{namespace}:0}}:task:{handle.id}"
+            assert replica.command("HGETALL", task) == server.command("HGETALL", task)
+
+
 async def test_min_replicas_without_a_replica_names_the_cause(url, namespace):
     async with Client(url, namespace=namespace, min_replicas=1, outage_timeout=0) as client:
         with pytest.raises(RedisUnavailable, match="min_replicas is 1") as refusal:

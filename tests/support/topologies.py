@@ -1,6 +1,7 @@
 """A real Sentinel group and a real Cluster, on free loopback ports."""
 
 import contextlib
+import signal
 import subprocess
 import time
 
@@ -10,6 +11,7 @@ from redis.crc import key_slot
 from tests.support.servers import RedisServer, free_port, server_program
 
 _QUICK_SYNC = "--repl-diskless-sync-delay", 0
+_NODE_TIMEOUT = 2000
 
 
 def block_until(condition, timeout=60):
@@ -40,21 +42,27 @@ def has_replica(server):
         return b"state=online" in raw(server, "INFO", "replication") and connection.wait(1, 200)
 
 
+def _has_heard_from_all(node):
+    """Whether no ping of a Cluster node is unanswered."""
+    return all(line.split()[4] == b"0" for line in raw(node, "CLUSTER", "NODES").splitlines())
+
+
 def replica_of(primary, folder):
     primary.command("CONFIG SET", "repl-diskless-sync-delay", 0)
     return RedisServer(folder, "--replicaof", "127.0.0.1", primary.port, *_QUICK_SYNC)
 
 
-class _Sentinel(RedisServer):
-    def watch(self, primary):
+class Sentinel(RedisServer):
+    def watch(self, primary_port, *options):
         self.folder.mkdir(parents=True)
         config = self.folder / "sentinel.conf"
         config.write_text(
             f"bind 127.0.0.1\nport {self.port}\nlogfile sentinel.log\n"
-            f"sentinel monitor mill 127.0.0.1 {primary.port} 1\n"
+            f"sentinel monitor mill 127.0.0.1 {primary_port} 1\n"
             "sentinel down-after-milliseconds mill 2000\nsentinel failover-timeout mill 4000\n"
         )
-        self.process = subprocess.Popen([server_program(), config, "--sentinel"], cwd=self.folder)
+        command = [server_program(), config, "--sentinel", *map(str, options)]
+        self.process = subprocess.Popen(command, cwd=self.folder)
 
 
 class SentinelGroup(contextlib.ExitStack):
@@ -68,9 +76,9 @@ class SentinelGroup(contextlib.ExitStack):
         self.primary = self.enter_context(RedisServer(self._folder / "primary"))
         self.replica = self.enter_context(replica_of(self.primary, self._folder / "replica"))
         block_until(lambda: has_replica(self.primary))
-        self.sentinel, down = _Sentinel(self._folder / "sentinel"), RedisServer(self._folder)
+        self.sentinel, down = Sentinel(self._folder / "sentinel"), RedisServer(self._folder)
         self.callback(self.sentinel.kill)
-        self.sentinel.watch(self.primary)
+        self.sentinel.watch(self.primary.port)
         block_until(lambda: "b'ok'" in str(raw(self.sentinel, "SENTINEL", "REPLICAS", "mill")))
         self.url = f"redis+sentinel://127.0.0.1:{down.port},127.0.0.1:{self.sentinel.port}/mill"
         return self
@@ -89,7 +97,12 @@ class Cluster(contextlib.ExitStack):
         for number in range(6):
             bus_ports.append(free_port())
             options = "--cluster-enabled", "yes", "--cluster-port", bus_ports[-1], *_QUICK_SYNC
-            options += "--cluster-node-timeout", 2000, "--cluster-replica-validity-factor", 0
+            options += (
+                "--cluster-node-timeout",
+                _NODE_TIMEOUT,
+                "--cluster-replica-validity-factor",
+                0,
+            )
             self.nodes.append(self.enter_context(RedisServer(self._folder / str(number), *options)))
         self._ids = {node: raw(node, "CLUSTER", "MYID") for node in self.nodes}
         self.replicas = dict(zip(self.nodes[:3], self.nodes[3:], strict=True))
@@ -124,6 +137,20 @@ class Cluster(contextlib.ExitStack):
             if first <= slot <= last:
                 return next(node for node in self.nodes if node.port == port)
         raise LookupError(tag)
+
+    @contextlib.contextmanager
+    def frozen(self, node):
+        """Stops a node, for too short a time to be failed over."""
+        for each in self.nodes:
+            each.command("CONFIG SET", "cluster-node-timeout", 60_000)
+        node.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            node.process.send_signal(signal.SIGCONT)
+            for each in self.nodes:
+                block_until(lambda n=each: _has_heard_from_all(n))
+                each.command("CONFIG SET", "cluster-node-timeout", _NODE_TIMEOUT)
 
     def migrate(self, tag):
         """Moves a hash tag's slot to another primary, a few keys at a time."""

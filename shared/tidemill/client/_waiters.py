@@ -30,11 +30,12 @@ on_unhosted: ContextVar[Callable[[str], None] | None] = ContextVar("tidemill_hos
 class Watched:
     """One task. `results` get its result; `readers` hear of its events."""
 
-    __slots__ = ("agent", "check_at", "readers", "results")
+    __slots__ = ("agent", "check_at", "checks", "readers", "results")
 
     def __init__(self) -> None:
         self.agent = ""
         self.check_at = time.monotonic() + _FIRST_RECHECK
+        self.checks = 0  # under way
         self.results: list[asyncio.Future[ResultRecord]] = []
         self.readers: list[News] = []
 
@@ -150,6 +151,7 @@ class Waiters:
     def _check(self, task_id: bytes, *, even_if_submitting: bool = False) -> None:
         watched = self._watched.get(task_id)
         if watched and (even_if_submitting or task_id not in self._submitting):
+            watched.checks += 1
             checked = partial(self._checked, task_id, watched, list(watched.results))
             _tasks.watch(self.bus, task_id).add_done_callback(checked)
 
@@ -160,6 +162,7 @@ class Waiters:
         results: list[asyncio.Future[ResultRecord]],
         call: asyncio.Future[list[Any]],
     ) -> None:
+        watched.checks -= 1
         if error := call.exception():
             if not isinstance(error, RedisUnavailable):
                 _settle(results, error)
@@ -173,6 +176,8 @@ class Waiters:
             watched.agent = details[0].decode()
 
     async def _recheck(self, listener: _notices.Listener) -> None:
+        """Never waits for Redis, since one node that is down must not delay the others' tasks."""
+        warning: asyncio.Task[None] | None = None
         try:
             while True:
                 await asyncio.sleep(_TICK)
@@ -184,18 +189,20 @@ class Waiters:
                         overdue.add(watched.agent)
                     elif listener.live:
                         continue
-                    self._refresh(task_id, watched)
-                with contextlib.suppress(TidemillError):
-                    if not listener.live and self._watched:
-                        # Waits out an outage, so that checks do not pile up during it.
-                        await self.bus.command(self.bus.keys.tag, "PING")
-                    for agent in overdue - {""}:
-                        await self._warn_if_unhosted(agent)
+                    if not watched.checks:  # else they would pile up during an outage
+                        self._refresh(task_id, watched)
+                if (agents := overdue - {""}) and (warning is None or warning.done()):
+                    warning = self.bus.spawn(self._warn_of_unhosted(agents))
         finally:
             for watched in self._watched.values():
                 _settle(watched.results, RedisUnavailable("the client was closed during the wait"))
                 for news in watched.readers:
                     news.look_again()
+
+    async def _warn_of_unhosted(self, agents: set[str]) -> None:
+        with contextlib.suppress(TidemillError):
+            for agent in agents:
+                await self._warn_if_unhosted(agent)
 
     async def _warn_if_unhosted(self, agent: str) -> None:
         reason = await self.why_unhosted(agent)
