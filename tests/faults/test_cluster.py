@@ -14,6 +14,7 @@ from tidemill.client import Client
 from tidemill.context import ExperiencePool
 from tidemill.errors import ConfigError
 from tidemill.gateway import create_app
+from tidemill.models import Task
 
 pytestmark = pytest.mark.xdist_group("cluster")
 
@@ -84,6 +85,22 @@ async def test_a_node_that_is_down_holds_up_no_takeover_or_result_elsewhere(
             stage.note("go")
             ended = [result.status async for result in polling.as_completed(elsewhere, timeout=20)]
     assert set(ended) == {"done"}
+    assert {result.status async for result in client.as_completed(handles, timeout=40)} == {"done"}
+
+
+async def test_reads_from_a_node_that_is_down_do_not_keep_the_slots(
+    cluster, client, namespace, start_worker, stage
+):
+    handles = await client.submit_many([Task("bot", "gate", context=stage.context)] * 100)
+    owners = {h: cluster.owner(f"{{{namespace}:{int(h.id[:2], 16)}}}") for h in handles}
+    await start_worker(concurrency=1)
+    await until(lambda: stage.pids("began"))
+    [busy] = [owners[h] for h in handles if await h.status() == "running"]
+    frozen = max(set(owners.values()) - {busy}, key=list(owners.values()).count)
+    with cluster.frozen(frozen):
+        stage.note("go")
+        elsewhere = sum(owner is not frozen for owner in owners.values())
+        await until(lambda: len(stage.pids("ended")) == elsewhere, 20)
     assert {result.status async for result in client.as_completed(handles, timeout=40)} == {"done"}
 
 

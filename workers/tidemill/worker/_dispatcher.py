@@ -1,9 +1,10 @@
 """The entries that this worker holds, and the slots in which they run."""
 
 import asyncio
+import contextlib
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from tidemill.bus._lane import Lane
 from tidemill.bus._runners import Runners
@@ -17,6 +18,8 @@ from tidemill.worker._job import Job
 _HOLD, _HOLD_TAKEN_OVER = 0.05, 1.0
 # Turns that wait in `ask` hold memory, though no slot. Past this many they wait in Redis.
 _MOST_PARKED = 10_000
+# After this, other reads may fill the slots: a node that is silent must not stall the rest.
+_LONGEST_RESERVATION = 0.5
 
 
 class Dispatcher:
@@ -27,9 +30,9 @@ class Dispatcher:
         self.committing: dict[tuple[Lane, bytes], Job] = {}  # by session
         self.paused: set[Lane] = set()
         self.changed = asyncio.Event()  # a slot or a lane has opened, or a job has ended
-        self.reserved = 0  # slots promised to a read that is under way
         self.stopping = False
         self._free = host.settings.concurrency
+        self._reserved = 0
         self._running: Counter[str] = Counter()
         self._queue: deque[Job] = deque()
         self._started: set[Job] = set()
@@ -42,10 +45,28 @@ class Dispatcher:
 
     def room(self, capped: AgentSpec | None) -> int:
         """How many more entries could start now, of the agent `capped` if given."""
-        room = self._free - self.reserved
+        room = self._free - self._reserved
         if capped is not None and capped.concurrency is not None:
             return min(room, capped.concurrency - self._running[capped.name])
         return room
+
+    @contextlib.contextmanager
+    def reserving(self, slots: int) -> Iterator[None]:
+        """Promises slots to a read that is under way."""
+
+        def withdraw() -> None:
+            nonlocal slots
+            self._reserved -= slots
+            slots = 0
+            self.changed.set()
+
+        self._reserved += slots
+        timer = self.host.loop.call_later(_LONGEST_RESERVATION, withdraw)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            withdraw()
 
     def holds(self, claim: Claim) -> bool:
         return (claim.lane, claim.entry) in self.jobs

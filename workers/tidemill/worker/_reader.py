@@ -70,11 +70,7 @@ class Reader:
             return claims
         # With a backlog, blocking reads would take `room` from every stream at once.
         self._lanes.rotate()
-        self._dispatcher.reserved += room
-        try:
+        with self._dispatcher.reserving(room):
             claims = await _ready.take(lanes, room)
-        finally:
-            self._dispatcher.reserved -= room
-            self._dispatcher.changed.set()
         self._backlogged = len(claims) >= room
         return claims
