@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.agents import shown
 from tests.support.openai_server import KEY, Answer, Refusal, openai_server
 from tests.support.waiting import until
 from tidemill.agents import ReActAgent
@@ -45,27 +46,18 @@ def tool_results(server):
     return [m["content"] for m in server.requests[-1]["messages"] if m["role"] == "tool"]
 
 
-def show(screen, event):
-    if event.kind == "reset":
-        screen.clear()
-    elif event.kind == "delta":
-        screen[event.msg_id] = screen.get(event.msg_id, "") + event.text
-    elif event.kind == "message":
-        screen[event.msg_id] = event.msg.text
-
-
 async def test_approvals_and_a_retry_repeat_nothing(desk, server, effects, client):
     calls = [("refund", {"order": n}) for n in (1, 2, 3, "bad")] + [("look_up", {"order": 1})]
     server.will(Answer("Checking", calls), Answer("Half", end="drop"), "One refund made.")
-    answers, screen = {1: True, 2: "too late", 3: False}, {}
+    answers, events = {1: True, 2: "too late", 3: False}, []
     handle = await client.submit("desk", "Refund them", session="s")
     async for event in handle.events():
-        show(screen, event)
+        events.append(event)
         if event.kind == "waiting" and event.payload["arguments"]["order"] in answers:
             await handle.signal(event.name, answers.pop(event.payload["arguments"]["order"]))
     assert (event.result.status, event.result.attempts) == ("done", 2)
     assert (effects, len(server.requests)) == (["look 1", "refund 1"], 3)
-    assert list(screen.values()) == ["Checking", "", "One refund made."]
+    assert shown(events) == ["Checking", "", "One refund made."]
     refunded, reasoned, refused, bad, _ = tool_results(server)
     assert refunded == "refunded" and reasoned == f"{refused} Their reason: too late"
     assert "refused" in refused and "bad arguments" in bad
@@ -85,10 +77,10 @@ async def test_cancelling_a_pending_approval_leaves_a_valid_history(desk, server
 
 async def test_cancelling_mid_stream_keeps_the_text(desk, server, client):
     server.will(Answer("Once upon", end="hang"))
-    handle, screen = await client.submit("desk", "A story", session="s"), {}
+    handle, events = await client.submit("desk", "A story", session="s"), []
     async for event in handle.events():
-        show(screen, event)
-        if event.kind == "delta" and list(screen.values()) == ["Once upon"]:
+        events.append(event)
+        if event.kind == "delta" and shown(events) == ["Once upon"]:
             await handle.cancel()
     assert (event.result.status, event.result.msg.text) == ("cancelled", "Once upon")
     await client.ask("desk", "Shorter", session="s")

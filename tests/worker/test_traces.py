@@ -1,15 +1,17 @@
 import asyncio
 import os
+import re
 import signal
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, TIDEMILL
 from tests.support.waiting import until
 from tidemill.client import Client
 from tidemill.client._operator import Operator
@@ -22,11 +24,13 @@ def collector():
             body = self.rfile.read(int(self.headers["Content-Length"]))
             for resource in ExportTraceServiceRequest.FromString(body).resource_spans:
                 server.spans += [span for scope in resource.scope_spans for span in scope.spans]
+                attributes = {a.key: a.value.string_value for a in resource.resource.attributes}
+                server.services.add(attributes["service.name"])
             self.send_response(200)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.spans = []
+        server.spans, server.services = [], set()
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
         yield server
         server.shutdown()
@@ -56,6 +60,7 @@ async def test_one_trace_from_submit_through_turns_steps_and_sends(
     worker.signal(signal.SIGTERM)
     assert await worker.exit_code() == 0
 
+    assert "tidemill-worker" in collector.services
     spans = {span.span_id: span for span in collector.spans}
 
     def path(span):
@@ -104,3 +109,42 @@ command()
     for options, extra in ((["--otel"], "otel"), (["--metrics-port", "0"], "metrics")):
         ran = await python("-c", script, *worker, *options)
         assert f"needs the '{extra}' extra" in ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("naming", "service"),
+    [
+        ({}, "tidemill-gateway"),
+        ({"OTEL_RESOURCE_ATTRIBUTES": "team=desk"}, "tidemill-gateway"),
+        ({"OTEL_RESOURCE_ATTRIBUTES": "service.name=shop"}, "shop"),
+        ({"OTEL_SERVICE_NAME": "shop"}, "shop"),
+    ],
+)
+async def test_the_gateway_exports_spans_under_its_own_name(
+    collector, redis_url, namespace, tmp_path, naming, service
+):
+    endpoint = f"http://127.0.0.1:{collector.server_port}/v1/traces"
+    variables = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": endpoint, "NO_PROXY": "127.0.0.1", **naming}
+    command = [
+        *TIDEMILL,
+        "serve",
+        "--otel",
+        "--port=0",
+        "--url",
+        redis_url,
+        "--namespace",
+        namespace,
+    ]
+    log = tmp_path / "log"
+    with log.open("wb") as output:
+        gateway = subprocess.Popen(command, env=os.environ | variables, stderr=output)
+    try:
+        ready = await until(lambda: re.search(r"gateway ready: (\S+)\n", log.read_text()), 60)
+        async with httpx.AsyncClient(trust_env=False) as http:
+            response = await http.post(f"{ready[1]}/v1/agents/bot/tasks", json={"text": "hi"})
+        assert response.status_code == 202
+    finally:
+        gateway.terminate()
+        await asyncio.to_thread(gateway.wait, 30)
+    assert "submit bot" in {span.name for span in collector.spans}
+    assert collector.services == {service}

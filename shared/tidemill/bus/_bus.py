@@ -11,7 +11,7 @@ from tidemill.bus._keys import NamespaceKeys, ShardKeys
 from tidemill.bus._lane import Lane
 from tidemill.bus._network import NetworkTransport
 from tidemill.bus._outage import Outage, back_off
-from tidemill.bus._runners import Runners
+from tidemill.bus._runners import Runners, cancel_all
 from tidemill.bus._scripts import load_script
 from tidemill.bus._transport import (
     Command,
@@ -94,10 +94,7 @@ class Bus:
 
     async def close(self) -> None:
         self.closed = True
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=0.1)
+        await cancel_all(self._tasks)
         await self.runners.close()
         for lane in self._lanes.values():
             lane.close()

@@ -42,9 +42,8 @@ def random_uniques(count: int) -> list[str]:
 def task_id(agent: str, session: str, shards: int, unique: str | None = None) -> bytes:
     """`unique` is 30 hex digits; without it the id is random."""
     unique = unique or os.urandom(15).hex()
-    if shards == 1:
-        return f"00{unique}".encode()
-    return f"{session_shard(agent, session or unique, shards):02x}{unique}".encode()
+    shard = session_shard(agent, session or unique, shards)
+    return f"{shard:02x}{unique}".encode()
 
 
 def shard_of(task_id: bytes) -> int:

@@ -3,11 +3,20 @@
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable
+from typing import Any
 
 # It may return more work, which the same task then does at once.
 Work = Callable[[], Awaitable["Work | None"]]
 
 _MOST_IDLE = 1000
+
+
+async def cancel_all(tasks: set[asyncio.Task[Any]]) -> None:
+    """Cancels again and again until `tasks`, which each leaves as it ends, is empty."""
+    while tasks:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=0.1)
 
 
 class Runners:
@@ -30,10 +39,7 @@ class Runners:
     async def close(self) -> None:
         self._most_idle = 0
         self._idle.clear()
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=0.1)
+        await cancel_all(self._tasks)
 
     async def _serve(self, work: Work) -> None:
         loop = asyncio.get_running_loop()

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from tidemill.bus import _tasks
 from tidemill.bus._bus import Bus
+from tidemill.bus._lane import Lane
 from tidemill.client._new_task import prepare_many, refusal
 from tidemill.errors import TidemillError
 from tidemill.models import Task
@@ -27,14 +28,13 @@ async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H
     # Many tasks go as two streams of calls, so that Redis works on one while the other is packed.
     # A session, or a key, stays in one of them.
     streams = 2 if len(tasks) > _ONE_STREAM else 1
-    positions: defaultdict[tuple[bytes, str, int], list[int]] = defaultdict(list)
+    positions: defaultdict[tuple[Lane, int], list[int]] = defaultdict(list)
     for position, task in enumerate(prepared):
         stream = hash(task.session or task.id) % streams
-        positions[task.id[:2], task.agent, stream].append(position)  # an id starts with its shard
+        positions[bus.task_lane(task.id, task.agent), stream].append(position)
     accepted = [False] * len(tasks)
 
-    async def submit_lane(mine: list[int]) -> TidemillError | None:
-        lane = bus.task_lane(prepared[mine[0]].id, prepared[mine[0]].agent)
+    async def submit_lane(lane: Lane, mine: list[int]) -> TidemillError | None:
         outcomes: list[bytes] = []
         failure = None
         try:
@@ -47,7 +47,9 @@ async def submit_many(bus: Bus, given: Iterable[Task], handle: Callable[[str], H
             accepted[at] = True
         return failure
 
-    failures = await asyncio.gather(*map(submit_lane, positions.values()))
+    failures = await asyncio.gather(
+        *(submit_lane(lane, mine) for (lane, _), mine in positions.items())
+    )
     handles = [handle(task.id.decode()) for task, ok in zip(prepared, accepted, strict=True) if ok]
     for failure in failures:
         if failure:

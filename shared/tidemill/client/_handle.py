@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import AsyncGenerator
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Iterable
+from typing import Any, TypeVar
 
 from tidemill.bus import _ids, _tasks
 from tidemill.bus._bus import Bus
@@ -20,15 +20,33 @@ from tidemill.errors import (
     LimitExceeded,
     RedisUnavailable,
     TaskFinished,
+    TaskNotFound,
     TidemillError,
 )
 from tidemill.models import Event, TaskResult
 from tidemill.settings._durations import Duration, seconds
 
+T = TypeVar("T")
+
 _EVENT_ID = re.compile(r"[0-9]{1,18}-[0-9]{1,18}")
 # `finished` is not stored. Its id sorts after every event of the same millisecond.
 _LAST_SEQUENCE = 999_999_999
 _LAST_LOOK = 0.25
+
+
+def finished_event_id(record: ResultRecord) -> str:
+    return f"{record.finished_ms}-{_LAST_SEQUENCE}"
+
+
+async def still_kept(looks: Iterable[Awaitable[T]]) -> list[T]:
+    """What each look at a task gives, but for the tasks that have gone since they were listed."""
+    found: list[T] = []
+    for outcome in await asyncio.gather(*looks, return_exceptions=True):
+        if not isinstance(outcome, BaseException):
+            found.append(outcome)
+        elif not isinstance(outcome, TaskNotFound):
+            raise outcome
+    return found
 
 
 class TaskHandle:
@@ -113,7 +131,7 @@ class TaskHandle:
                     yield event
                 if state == b"result":
                     record = read_result(details[0])
-                    last_id = f"{record.finished_ms}-{_LAST_SEQUENCE}"
+                    last_id = finished_event_id(record)
                     if last_id != after:
                         result = _info.task_result(self.id, record)
                         yield Event(id=last_id, kind="finished", result=result)

@@ -4,10 +4,9 @@ import asyncio
 import os
 import random
 
-from tidemill.agents import AgentBase
+from tests.support.agents import Recorder
 from tidemill.bus import _scripts
 from tidemill.models import Msg
-from tidemill.state import MessageLog
 from tidemill.worker import App
 
 app = App()
@@ -33,14 +32,7 @@ async def _draw():
 
 
 @app.agent("sink")
-class Sink(AgentBase):
-    def __init__(self):
-        super().__init__()
-        self.history = MessageLog()
-        self.turns = 0
-        self.register_state("history")
-        self.register_state("turns")
-
+class Sink(Recorder):
     async def reply(self, msg):
         self.keep(msg)
         return msg.text

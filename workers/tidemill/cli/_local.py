@@ -8,17 +8,18 @@ from typer import Argument, Exit, Option
 
 from tidemill.cli._exit import FAILED
 from tidemill.cli._options import (
+    EMBEDDED,
     Agent,
     AppPath,
     Concurrency,
     Namespace,
     Session,
     UrlOrEmbedded,
+    UrlUnlessApp,
     is_embedded,
 )
 from tidemill.cli._terminal import note, show
 
-_EMBEDDED = "memory://"
 _EMBEDDED_MAX_WAIT = 3.0
 
 
@@ -27,7 +28,7 @@ def demo(url: UrlOrEmbedded = None, namespace: Namespace = None) -> None:
     from tidemill.cli import _loop
     from tidemill.demo._tour import tour
 
-    _loop.run(tour(url or _EMBEDDED, namespace, show))
+    _loop.run(tour(url or EMBEDDED, namespace, show))
 
 
 def run(
@@ -55,7 +56,7 @@ def run(
     from tidemill.client import Client
     from tidemill.worker import Worker
 
-    url = url or _EMBEDDED
+    url = url or EMBEDDED
     private = is_embedded(url)
     if private and max_wait is None:
         max_wait = _EMBEDDED_MAX_WAIT
@@ -80,10 +81,7 @@ def chat(
         str | None, Option("--app", metavar="MODULE:APP", help="Host this app while chatting.")
     ] = None,
     session: Session = None,
-    url: Annotated[
-        str | None,
-        Option("--url", metavar="URL", help="Redis. [default: as for send; with --app, embedded]"),
-    ] = None,
+    url: UrlUnlessApp = None,
     namespace: Namespace = None,
 ) -> None:
     """Talk to an agent, with streamed replies and approvals."""
@@ -107,8 +105,8 @@ def chat(
     from tidemill.cli._background import hosted_in_background
 
     async def connect_and_talk() -> None:
-        async with Client(url or _EMBEDDED, namespace=namespace) as client:
+        async with Client(url or EMBEDDED, namespace=namespace) as client:
             await talk(client)
 
-    with hosted_in_background(app_path, url or _EMBEDDED, namespace, needs=None if url else agent):
+    with hosted_in_background(app_path, url or EMBEDDED, namespace, needs=None if url else agent):
         _loop.run(connect_and_talk())

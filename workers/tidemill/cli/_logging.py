@@ -1,12 +1,10 @@
 """Log records on stderr."""
 
 import logging
-import os
 import sys
 
 from tidemill.cli._log_formats import JsonFormat, TextFormat
 from tidemill.cli._terminal import note
-from tidemill.errors import ConfigError
 
 # Below WARNING these log URLs, headers or whole messages.
 _TELL_TOO_MUCH = "openai", "httpx", "httpx2", "httpcore", "httpcore2", "a2a", "sse_starlette"
@@ -27,13 +25,10 @@ def log_warnings() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[_Notes()])
 
 
-def log_as_service(level: str = "info", log_format: str | None = None) -> None:
+def log_as_service(level: str, log_format: str) -> None:
     """Lines with time, process id and task. An app that set up logging keeps its own handlers."""
-    chosen = (log_format or os.environ.get("TIDEMILL_LOG_FORMAT") or "text").lower()
-    if chosen not in ("text", "json"):
-        raise ConfigError(f"TIDEMILL_LOG_FORMAT is {chosen!r}; use text or json")
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(JsonFormat() if chosen == "json" else TextFormat())
+    handler.setFormatter(JsonFormat() if log_format == "json" else TextFormat())
     logging.basicConfig(level=level.upper(), handlers=[handler])
     if handler in logging.root.handlers:
         logging.captureWarnings(True)

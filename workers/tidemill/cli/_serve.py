@@ -4,14 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import os
 import signal
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from tidemill.cli._options import Namespace
-from tidemill.cli._worker import LogFormat, LogLevel
+from tidemill.cli._options import (
+    EMBEDDED,
+    LogFormat,
+    LogFormatOption,
+    LogLevel,
+    LogLevelOption,
+    Namespace,
+    Otel,
+    UrlUnlessApp,
+)
 
 if TYPE_CHECKING:
     import socket
@@ -36,19 +43,10 @@ def serve(
     port: Annotated[
         int, Option("--port", metavar="PORT", min=0, max=65535, help="0 picks a free one.")
     ] = 8000,
-    log_level: Annotated[
-        LogLevel, Option("--log-level", case_sensitive=False, envvar="TIDEMILL_LOG_LEVEL")
-    ] = LogLevel.info,
-    log_format: Annotated[
-        LogFormat, Option("--log-format", case_sensitive=False, envvar="TIDEMILL_LOG_FORMAT")
-    ] = LogFormat.text,
-    otel: Annotated[
-        bool, Option("--otel", envvar="TIDEMILL_OTEL", help="Send traces where OTEL_* says.")
-    ] = False,
-    url: Annotated[
-        str | None,
-        Option("--url", metavar="URL", help="Redis. [default: as for send; with --app, embedded]"),
-    ] = None,
+    log_level: LogLevelOption = LogLevel.info,
+    log_format: LogFormatOption = LogFormat.text,
+    otel: Otel = False,
+    url: UrlUnlessApp = None,
     namespace: Namespace = None,
 ) -> None:
     """Serve the HTTP API and the dashboard."""
@@ -56,7 +54,7 @@ def serve(
     from tidemill.cli._exit import exit_now
     from tidemill.cli._loader import load_app
     from tidemill.cli._logging import log_as_service
-    from tidemill.cli._watching import _export_traces
+    from tidemill.cli._watching import export_traces
 
     for number in _SIGNALS:  # while there is nothing to wind down
         signal.signal(number, lambda *_: exit_now(0))
@@ -68,14 +66,12 @@ def serve(
     if app_path is not None:
         from tidemill.worker import Worker
 
-        url = url or "memory://"
+        url = url or EMBEDDED
         worker = Worker(load_app(app_path), url, namespace=namespace)
     gateway = create_app(url, namespace=namespace)
     log_as_service(log_level, log_format)
     if otel:
-        given = os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")  # a name in it comes later, and wins
-        os.environ["OTEL_RESOURCE_ATTRIBUTES"] = f"service.name=tidemill-gateway,{given}".strip(",")
-        _export_traces()
+        export_traces("tidemill-gateway")
     with _server.listen(host, port) as listener:
         _loop.run(_serve(gateway, listener, worker))
 

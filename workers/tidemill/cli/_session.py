@@ -11,10 +11,10 @@ from tidemill.cli._options import Agent, Json, Namespace, Url
 from tidemill.cli._table import one_line, table
 from tidemill.cli._tasks import with_client
 from tidemill.cli._terminal import json_line, note, show, show_json
-from tidemill.errors import TaskNotFound, TidemillError
+from tidemill.errors import TidemillError
 
 if TYPE_CHECKING:
-    from tidemill.client import Client, TaskInfo
+    from tidemill.client import Client
 
 session = Typer(no_args_is_help=True, rich_markup_mode=None, help="Read, move and erase sessions.")
 
@@ -63,20 +63,14 @@ def show_(
     namespace: Namespace = None,
 ) -> None:
     """Show a session's state, messages and unfinished tasks."""
-    import asyncio
+    from tidemill.client._handle import still_kept
 
     async def command(client: Client) -> None:
         state = await client.state(agent, session=session_id)
         handles = await client.tasks(agent, session=session_id)
         if state is None and not handles:
             raise _no_session(agent, session_id)
-        tasks: list[TaskInfo] = []
-        looks = (handle.info() for handle in handles[:limit])
-        for info in await asyncio.gather(*looks, return_exceptions=True):
-            if not isinstance(info, BaseException):
-                tasks.append(info)
-            elif not isinstance(info, TaskNotFound):
-                raise info
+        tasks = await still_kept(handle.info() for handle in handles[:limit])
         if as_json:
             shown = {"agent": agent, "session": session_id, "state": state}
             show_json(shown | {"unfinished": len(handles), "tasks": list(map(info_json, tasks))})

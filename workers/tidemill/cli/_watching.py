@@ -41,7 +41,7 @@ def watch_process(watching: Watching) -> Iterator[Callable[[Worker], None]]:
 
         def watch(worker: Worker) -> None:
             if watching.otel:
-                _export_traces()
+                export_traces("tidemill-worker")
             if reporter:
                 reporter.watch(worker)
             _announce(watching, port)
@@ -88,7 +88,7 @@ def _announce(watching: Watching, port: int | None) -> None:
         log.info("metrics and health checks on %s, port %d", watching.metrics_host, port)
 
 
-def _export_traces() -> None:
+def export_traces(default_service: str) -> None:
     """Sends spans where the standard OTEL_* variables say, unless the app has its own provider."""
     from tidemill.client._tracing import is_tracing
     from tidemill.settings._extras import needs_extra
@@ -105,7 +105,7 @@ def _export_traces() -> None:
     named = os.environ.get("OTEL_SERVICE_NAME") or "service.name=" in os.environ.get(
         "OTEL_RESOURCE_ATTRIBUTES", ""
     )
-    resource = Resource.create({} if named else {"service.name": "tidemill-worker"})
+    resource = Resource.create({} if named else {"service.name": default_service})
     provider = TracerProvider(resource=resource)  # it sends what is left when the process ends
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     trace.set_tracer_provider(provider)

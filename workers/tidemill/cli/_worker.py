@@ -2,26 +2,24 @@
 
 import os
 import signal
-from enum import StrEnum
 from typing import Annotated, Any
 
 from typer import Option
 
-from tidemill.cli._options import AppPath, Concurrency, Namespace, Url, is_embedded
+from tidemill.cli._options import (
+    AppPath,
+    Concurrency,
+    LogFormat,
+    LogFormatOption,
+    LogLevel,
+    LogLevelOption,
+    Namespace,
+    Otel,
+    Url,
+    is_embedded,
+)
 from tidemill.cli._watching import Watching, watch_children
 from tidemill.errors import ConfigError
-
-
-class LogLevel(StrEnum):
-    debug = "debug"
-    info = "info"
-    warning = "warning"
-    error = "error"
-
-
-class LogFormat(StrEnum):
-    text = "text"
-    json = "json"
 
 
 def worker(
@@ -48,12 +46,8 @@ def worker(
         int | None,
         Option("--processes", metavar="N", min=1, help="Run N workers, and restart any that dies."),
     ] = None,
-    log_level: Annotated[
-        LogLevel, Option("--log-level", case_sensitive=False, envvar="TIDEMILL_LOG_LEVEL")
-    ] = LogLevel.info,
-    log_format: Annotated[
-        LogFormat, Option("--log-format", case_sensitive=False, envvar="TIDEMILL_LOG_FORMAT")
-    ] = LogFormat.text,
+    log_level: LogLevelOption = LogLevel.info,
+    log_format: LogFormatOption = LogFormat.text,
     metrics_port: Annotated[
         int | None,
         Option(
@@ -68,9 +62,7 @@ def worker(
     metrics_host: Annotated[
         str, Option("--metrics-host", metavar="ADDRESS", envvar="TIDEMILL_METRICS_HOST")
     ] = "127.0.0.1",
-    otel: Annotated[
-        bool, Option("--otel", envvar="TIDEMILL_OTEL", help="Send traces where OTEL_* says.")
-    ] = False,
+    otel: Otel = False,
     url: Url = None,
     namespace: Namespace = None,
     supervisor_fd: Annotated[int | None, Option(hidden=True)] = None,

@@ -1,15 +1,15 @@
 """The dashboard's files, and the routes that only it uses. These may change in any release."""
 
-import asyncio
 from hashlib import blake2b
 from importlib.resources import files
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Response
 
-from tidemill.client import TaskHandle, TaskInfo
+from tidemill.client import TaskInfo
+from tidemill.client._handle import still_kept
 from tidemill.client._operator import Operator
-from tidemill.errors import TaskNotFound, TidemillError
+from tidemill.errors import TidemillError
 from tidemill.gateway._backend import Connected
 from tidemill.gateway._callers import Caller
 from tidemill.gateway._errors import Refusal
@@ -68,15 +68,8 @@ async def sessions(backend: Connected, agent: str, prefix: str = "") -> Response
 @router.get("/dashboard/tasks")
 async def session_tasks(backend: Connected, agent: str, session: str) -> Response:
     handles = await backend.client.tasks(agent, session=session)
-    infos = await asyncio.gather(*map(_if_kept, handles[:_PAGE]))
-    return Json({"tasks": [_row(info) for info in infos if info], "count": len(handles)})
-
-
-async def _if_kept(handle: TaskHandle) -> TaskInfo | None:
-    try:
-        return await handle.info()
-    except TaskNotFound:
-        return None
+    infos = await still_kept(handle.info() for handle in handles[:_PAGE])
+    return Json({"tasks": [_row(info) for info in infos], "count": len(handles)})
 
 
 @router.post("/dashboard/tasks/{task_id}/answer", status_code=204)

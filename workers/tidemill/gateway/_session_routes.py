@@ -1,17 +1,15 @@
 """A session's messages, tasks, state, deletion and tokens."""
 
-import asyncio
 import time
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from tidemill.client import TaskHandle
-from tidemill.errors import TaskNotFound
+from tidemill.client._handle import still_kept
 from tidemill.gateway import _responses
 from tidemill.gateway._backend import Connected
-from tidemill.gateway._callers import Caller, Calling
+from tidemill.gateway._callers import Calling
 from tidemill.gateway._errors import Refusal, documented
 from tidemill.gateway._json import Json
 from tidemill.gateway._names import AgentName, SessionId
@@ -73,15 +71,8 @@ async def get_tasks(
 ) -> Response:
     """The unfinished tasks: the mailbox in order, then the delayed ones."""
     handles = await backend.client.tasks(agent, session=session)
-    tasks = await asyncio.gather(*(_if_kept(handle, caller) for handle in handles[:limit]))
-    return Json({"tasks": [task for task in tasks if task]})
-
-
-async def _if_kept(handle: TaskHandle, caller: Caller) -> dict[str, Any] | None:
-    try:
-        return await _responses.look_at(handle, caller)
-    except TaskNotFound:
-        return None
+    tasks = await still_kept(_responses.look_at(handle, caller) for handle in handles[:limit])
+    return Json({"tasks": tasks})
 
 
 @router.get("/state", response_model=_responses.State, responses=_UNREADABLE)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
 from tidemill.client import TaskHandle, TaskInfo, _info
-from tidemill.client._handle import _EVENT_ID, _LAST_SEQUENCE
+from tidemill.client._handle import _EVENT_ID, finished_event_id
 from tidemill.errors import RedisUnavailable, TidemillError
 from tidemill.gateway import _responses
 from tidemill.gateway._backend import Backend, Connected
@@ -155,7 +155,7 @@ async def get_events(
     after = last_event_id or after
     if after:
         result = (await handle._look())[1].result
-        if result and after == f"{result.finished_ms}-{_LAST_SEQUENCE}":
+        if result and after == finished_event_id(result):
             return Response(status_code=204)  # the one answer that stops EventSource for good
     return EventSourceResponse(
         _stream(backend, caller, handle, after),

@@ -41,7 +41,7 @@ class Reporter:
         turn_tally.set(self._tally)
 
     def watch(self, worker: Worker) -> None:
-        for agent in worker._app._agents:
+        for agent in worker._app.agent_names:
             self._tally.row(agent)  # so that a counter's first rise shows
         self.worker = worker
 
