@@ -86,6 +86,45 @@ async def test_min_replicas_holds_back_what_steers_a_task(server, namespace, tmp
             assert replica.command("HGETALL", task) == server.command("HGETALL", task)
 
 
+def waits_for_a_replica(server):
+    with server.connect() as connection:
+        return any(c["cmd"] == "wait" and "b" in c["flags"] for c in connection.client_list())
+
+
+@pytest.mark.parametrize(("text", "status"), [("gate", "done"), ("fail", "failed")])
+async def test_min_replicas_holds_back_the_end_of_a_turn(
+    server, client, namespace, start_worker, stage, tmp_path, text, status
+):
+    with replica_of(server, tmp_path / "replica") as replica:
+        await asyncio.to_thread(block_until, lambda: has_replica(server))
+        await start_worker(min_replicas=1)
+        handle = await client.submit("bot", text, context=stage.context)
+        await until(lambda: stage.pids("began"))
+        replica.process.send_signal(signal.SIGSTOP)
+        stage.note("go")
+        await until(lambda: waits_for_a_replica(server))
+        replica.process.send_signal(signal.SIGCONT)
+        await until(lambda: replica.command("EXISTS", f"{{{namespace}:0}}:result:{handle.id}"))
+        assert await handle.status() == status
+    assert len(stage.pids("began")) == 1
+
+
+async def test_min_replicas_keeps_an_inbox_entry_until_a_replica_has_its_task(
+    server, namespace, start_worker, tmp_path
+):
+    inbox, ready = f"{{{namespace}:0}}:inbox", f"{{{namespace}:0}}:ready:unhosted"
+    with replica_of(server, tmp_path / "replica") as replica:
+        await asyncio.to_thread(block_until, lambda: has_replica(server))
+        await start_worker(min_replicas=1)
+        replica.process.send_signal(signal.SIGSTOP)
+        server.command("XADD", inbox, "*", "agent", "unhosted", "text", "hello")
+        await until(lambda: waits_for_a_replica(server))
+        assert server.command("XLEN", inbox) == 1
+        replica.process.send_signal(signal.SIGCONT)
+        await until(lambda: server.command("XLEN", inbox) == 0)
+        assert replica.command("XLEN", ready) == 1
+
+
 async def test_min_replicas_without_a_replica_names_the_cause(url, namespace):
     async with Client(url, namespace=namespace, min_replicas=1, outage_timeout=0) as client:
         with pytest.raises(RedisUnavailable, match="min_replicas is 1") as refusal:

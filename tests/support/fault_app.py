@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from tests.support.agents import host
+from tidemill.errors import PermanentError
 from tidemill.models import Msg
 from tidemill.worker import App
 
@@ -67,6 +68,9 @@ async def _staged(agent, stage, verb, argument):
     match verb:
         case "gate":
             await stage.gate()
+        case "fail":
+            await stage.gate()
+            raise PermanentError("told to")
         case "sleep":
             await asyncio.sleep(float(argument))
         case "block":
