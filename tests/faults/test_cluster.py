@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.agents import texts
-from tests.support.gateway import all_events, submit
+from tests.support.gateway import TASKS, all_events, refusal, submit
 from tests.support.topologies import Cluster, block_until, has_replica, is_primary
 from tests.support.traffic import Traffic
 from tests.support.waiting import until
@@ -155,3 +155,20 @@ async def test_a_plain_url_for_a_cluster_node_says_what_to_use(cluster, namespac
     other = next(node for node in cluster.primaries if node is not owner)
     with pytest.raises(ConfigError, match=r"use redis\+cluster://"):
         await Client(other.url, namespace=namespace).submit("bot", "hello")
+
+
+async def test_a_gateway_with_a_plain_url_for_a_node_does_not_blame_its_callers(
+    cluster, client, namespace, caplog
+):
+    await client.submit("bot", "makes the namespace, with its 16 shards")
+    gateway = create_app(cluster.owner(f"{{{namespace}:0}}").url, namespace=namespace)
+    transport = httpx.ASGITransport(gateway)
+    async with (
+        gateway.router.lifespan_context(gateway),
+        httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
+    ):
+        answers = [
+            await http.post(TASKS, json={"session": f"s{n}", "text": "x"}) for n in range(40)
+        ]
+    assert {refusal(a) for a in answers if a.is_error} == {(503, "redis_unavailable")}
+    assert "use redis+cluster://" in caplog.text

@@ -21,9 +21,10 @@ from tidemill.bus._transport import (
     ServerError,
     Transport,
     Word,
+    WrongServer,
 )
 from tidemill.bus._url import parse_address
-from tidemill.errors import ConfigError, QueueFull, RedisUnavailable
+from tidemill.errors import QueueFull, RedisUnavailable
 from tidemill.settings._options import BusSettings, Limits
 
 FORMAT_VERSION = 1
@@ -80,12 +81,12 @@ class Bus:
         )
         namespace = self.settings.namespace
         if int(version) > FORMAT_VERSION:
-            raise ConfigError(
+            raise WrongServer(
                 f"namespace {namespace!r} has format version {int(version)}, and this Tidemill "
                 f"reads up to {FORMAT_VERSION}; upgrade Tidemill"
             )
         if wanted and int(shards) != wanted:
-            raise ConfigError(
+            raise WrongServer(
                 f"namespace {namespace!r} was made with {int(shards)} shard(s), not {wanted}; "
                 "leave TIDEMILL_SHARDS unset, or use a new namespace"
             )
@@ -202,7 +203,7 @@ class Bus:
     def _unavailable(self, error: Interrupted) -> Exception:
         shown = self.address.shown
         if isinstance(error, Denied):
-            return ConfigError(
+            return WrongServer(
                 f"Redis at {shown} refused the login: {error}; put them in the URL, as "
                 "redis://USER:PASSWORD@host:port"
             )

@@ -15,9 +15,8 @@ from redis import exceptions
 from redis.asyncio.connection import AbstractConnection, Connection
 
 from tidemill.bus._topology import Topology
-from tidemill.bus._transport import Command, Denied, Interrupted, NotReady, ServerError
+from tidemill.bus._transport import Command, Denied, Interrupted, NotReady, ServerError, WrongServer
 from tidemill.bus._url import Address, Node
-from tidemill.errors import ConfigError
 
 _CONNECTIONS_PER_NODE = 8
 _PASSING = {
@@ -132,7 +131,7 @@ class NetworkTransport:
         try:
             return self._class(protocol=2, socket_timeout=None, driver_info=None, **options)
         except (TypeError, exceptions.RedisError) as error:
-            raise ConfigError(f"the Redis URL has an option that is not known: {error}") from None
+            raise WrongServer(f"the Redis URL has an option that is not known: {error}") from None
 
     def _translate(self, error: BaseException) -> Exception:
         if isinstance(error, exceptions.AuthenticationError):
@@ -144,7 +143,7 @@ class NetworkTransport:
         text = str(error)
         code = error.status_code or text.partition(" ")[0]
         if code in ("MOVED", "CROSSSLOT") and self._address.kind != "cluster":
-            return ConfigError(f"{self._address.shown} is a Cluster node; use redis+cluster://")
+            return WrongServer(f"{self._address.shown} is a Cluster node; use redis+cluster://")
         if code in _PASSING:
             return NotReady(f"{code} {text.removeprefix(code).partition(' script: ')[0].strip()}")
         return ServerError(code, text)

@@ -8,9 +8,8 @@ from typing import Any
 
 from redis.crc import key_slot
 
-from tidemill.bus._transport import Command, Interrupted, ServerError
+from tidemill.bus._transport import Command, Interrupted, ServerError, WrongServer
 from tidemill.bus._url import Address, Node
-from tidemill.errors import ConfigError
 
 Ask = Callable[[Node, Command], Awaitable[Any]]
 
@@ -63,7 +62,7 @@ class Topology:
             await asyncio.wait([self._recheck])
 
     async def _look_again(self) -> None:
-        with contextlib.suppress(Interrupted, ConfigError):  # the primary may outlive its Sentinels
+        with contextlib.suppress(Interrupted, WrongServer):  # the primary may outlive its Sentinels
             self._ranges = await self._discover()
             self.known.clear()
 
@@ -80,7 +79,7 @@ class Topology:
                 failure = error
                 self._sources.append(self._sources.pop(0))
             except ServerError as error:
-                raise ConfigError(
+                raise WrongServer(
                     f"{self._address.shown} is not a {self._address.kind.title()} node that this "
                     f"user may query ({error}); check the URL's scheme"
                 ) from None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from tidemill.errors import TidemillError
+from tidemill.errors import ConfigError, TidemillError
 
 Word: TypeAlias = bytes | str | int
 Command: TypeAlias = tuple[Word, ...]
@@ -19,6 +19,10 @@ class NotReady(Interrupted):
 
 class Denied(Interrupted):
     """The server does not accept the login."""
+
+
+class WrongServer(ConfigError):
+    """The server does not fit the URL or the settings, whatever the call's own arguments."""
 
 
 class ServerError(TidemillError):

@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from tidemill import errors
+from tidemill.bus._transport import WrongServer
 from tidemill.gateway._json import Json
 
 log = logging.getLogger("tidemill.gateway")
@@ -93,10 +94,8 @@ def _refusal(error: Exception) -> Refusal:
         return Refusal(error.status_code, code, message, error.headers)
     if not isinstance(error, errors.TidemillError):
         return Refusal(500, "internal_error", "the gateway failed; its log has the traceback")
-    # A ConfigError too, though not the caller's: the password has changed under an open client.
-    login_refused = str(error).startswith("Redis at ")
     for kind, (status, code) in _BY_CAUSE.items():
-        if isinstance(error, kind) and not login_refused:
+        if isinstance(error, kind) and not isinstance(error, WrongServer):
             return Refusal(status, code, str(error))
     if not isinstance(error, errors.RedisUnavailable):  # the bus logs an outage, once
         log.error("%s", error)
