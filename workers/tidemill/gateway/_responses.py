@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from tidemill import models
+from tidemill.bus._records import TaskRecord
 from tidemill.client import TaskHandle, TaskInfo, _info
 from tidemill.gateway._callers import Caller
 
@@ -66,14 +67,23 @@ class Token(BaseModel):
     expires_at: datetime
 
 
-async def look_at(handle: TaskHandle, caller: Caller) -> dict[str, Any]:
-    """A `Task`. To a caller who does not own it, there is no such task."""
+async def owned_record(handle: TaskHandle, caller: Caller) -> TaskRecord:
+    """To a caller who does not own it, there is no such task."""
     _, record = await handle._look()
-    info = _info.task_info(handle.id, record)
-    if not caller.owns(info.agent, info.session):
+    known = record.result or record
+    if not caller.owns(known.agent, known.session):
         raise _info.not_found(handle.id)
-    reply = record.result and _info.task_result(handle.id, record.result).msg
-    return task_json(info, caller, reply)
+    return record
+
+
+async def look_at(handle: TaskHandle, caller: Caller) -> dict[str, Any]:
+    return record_json(handle.id, await owned_record(handle, caller), caller)
+
+
+def record_json(task_id: str, record: TaskRecord, caller: Caller) -> dict[str, Any]:
+    """A `Task`."""
+    reply = record.result and _info.task_result(task_id, record.result).msg
+    return task_json(_info.task_info(task_id, record), caller, reply)
 
 
 def task_json(info: TaskInfo, caller: Caller, reply: models.Msg | None = None) -> dict[str, Any]:

@@ -4,12 +4,13 @@ import contextlib
 import logging
 from collections.abc import AsyncGenerator
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from sse_starlette import EventSourceResponse, ServerSentEvent
 
-from tidemill.client import TaskHandle, TaskInfo, _info
+from tidemill.bus._records import TaskRecord
+from tidemill.client import TaskHandle, TaskInfo
 from tidemill.client._handle import _EVENT_ID, finished_event_id
 from tidemill.errors import RedisUnavailable, TidemillError
 from tidemill.gateway import _responses
@@ -19,7 +20,7 @@ from tidemill.gateway._errors import documented
 from tidemill.gateway._json import Json, encode
 from tidemill.gateway._names import AgentName
 from tidemill.gateway._requests import IdempotencyKey, NewTask, Signal, Wait
-from tidemill.gateway._responses import event_json, look_at, task_json
+from tidemill.gateway._responses import event_json, look_at, owned_record, record_json, task_json
 from tidemill.models import Msg
 
 log = logging.getLogger("tidemill.gateway")
@@ -44,21 +45,22 @@ ENQUEUES: dict[str, Any] = {
 router = APIRouter(tags=["tasks"])
 
 
+class Owned(NamedTuple):
+    handle: TaskHandle
+    record: TaskRecord  # as the request found it
+
+
 async def _owned(
     task_id: Annotated[str, Path(description="From the answer to a submit")],
     backend: Connected,
     caller: Calling,
-) -> TaskHandle:
+) -> Owned:
     """The ids of keyed tasks can be computed, so knowing an id proves nothing."""
     handle = backend.client.task(task_id)
-    _, record = await handle._look()
-    known = record.result or record
-    if not caller.owns(known.agent, known.session):
-        raise _info.not_found(task_id)
-    return handle
+    return Owned(handle, await owned_record(handle, caller))
 
 
-OwnedTask = Annotated[TaskHandle, Depends(_owned)]
+OwnedTask = Annotated[Owned, Depends(_owned)]
 
 
 @router.post("/agents/{agent}/tasks", **ENQUEUES)
@@ -125,10 +127,12 @@ async def _after_waiting(
 
 @router.get("/tasks/{task_id}", response_model=_responses.Task)
 async def get_task(
-    handle: OwnedTask, backend: Connected, caller: Calling, wait: Wait = 0
+    task: OwnedTask, backend: Connected, caller: Calling, wait: Wait = 0
 ) -> Response:
     """The task now, with its reply or error once it has ended."""
-    return Json(await _after_waiting(backend, caller, handle, wait))
+    if wait:
+        return Json(await _after_waiting(backend, caller, task.handle, wait))
+    return Json(record_json(task.handle.id, task.record, caller))
 
 
 @router.get(
@@ -140,7 +144,7 @@ async def get_task(
     },
 )
 async def get_events(
-    handle: OwnedTask,
+    task: OwnedTask,
     backend: Connected,
     caller: Calling,
     last_event_id: Annotated[
@@ -153,12 +157,10 @@ async def get_events(
 ) -> Response:
     """Server-sent events named `delta`, `message`, `reset`, `waiting` and `finished`."""
     after = last_event_id or after
-    if after:
-        result = (await handle._look())[1].result
-        if result and after == finished_event_id(result):
-            return Response(status_code=204)  # the one answer that stops EventSource for good
+    if task.record.result and after == finished_event_id(task.record.result):
+        return Response(status_code=204)  # the one answer that stops EventSource for good
     return EventSourceResponse(
-        _stream(backend, caller, handle, after),
+        _stream(backend, caller, task.handle, after),
         ping=KEEP_ALIVE,
         sep="\n",
         send_timeout=_STALLED_READER,
@@ -184,19 +186,19 @@ async def _stream(
 
 
 @router.post("/tasks/{task_id}/cancel", response_model=_responses.Cancellation)
-async def cancel(handle: OwnedTask, caller: Calling) -> Response:
+async def cancel(task: OwnedTask, caller: Calling) -> Response:
     """Ends a task that has not begun, and interrupts one that has."""
-    if not caller.trusted and (await handle.info()).kind == "observe":
+    if not caller.trusted and (await task.handle.info()).kind == "observe":
         caller.require("observe")  # else a browser could hide what the server tells the agent
-    return Json({"cancelled": await handle.cancel()})
+    return Json({"cancelled": await task.handle.cancel()})
 
 
 @router.post(
     "/tasks/{task_id}/signal", status_code=204, responses=documented(_409="The task has finished")
 )
 async def signal(
-    handle: OwnedTask, body: Signal, caller: Calling, key: IdempotencyKey = None
+    task: OwnedTask, body: Signal, caller: Calling, key: IdempotencyKey = None
 ) -> None:
     """Answers the task's `wait_for`. An early signal is kept."""
     caller.require("signal")
-    await handle.signal(body.name, body.value, key=caller.own_key(key))
+    await task.handle.signal(body.name, body.value, key=caller.own_key(key))
