@@ -1,6 +1,7 @@
 """A real Redis Cluster. The tests share it, so each leaves three working primaries."""
 
 import asyncio
+import contextlib
 
 import httpx
 import pytest
@@ -28,6 +29,21 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 def url(cluster):
     return cluster.url
+
+
+def node_of(cluster, namespace, handle):
+    return cluster.owner(f"{{{namespace}:{int(handle.id[:2], 16)}}}")
+
+
+@contextlib.asynccontextmanager
+async def through_a_gateway(url, namespace):
+    gateway = create_app(url, namespace=namespace)
+    transport = httpx.ASGITransport(gateway)
+    async with (
+        gateway.router.lifespan_context(gateway),
+        httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http,
+    ):
+        yield http
 
 
 async def test_work_spreads_over_the_nodes_with_sends_and_asks_between_them(
@@ -73,9 +89,8 @@ async def test_a_node_that_is_down_holds_up_no_takeover_or_result_elsewhere(
     ]
     await until(lambda: len(stage.pids("began")) >= 40)
     await start_worker()
-    owners = [cluster.owner(f"{{{namespace}:{int(h.id[:2], 16)}}}") for h in handles]
     frozen = cluster.owner(f"{{{namespace}:0}}")  # it has the namespace's own keys too
-    elsewhere = [h for h, owner in zip(handles, owners, strict=True) if owner is not frozen]
+    elsewhere = [h for h in handles if node_of(cluster, namespace, h) is not frozen]
     # As one whose subscription was on the frozen node, a client with no channels has to poll.
     for node in cluster.nodes:
         node.command("ACL", "SETUSER", "deaf", "on", ">x", "~*", "+@all", "resetchannels")
@@ -92,7 +107,7 @@ async def test_reads_from_a_node_that_is_down_do_not_keep_the_slots(
     cluster, client, namespace, start_worker, stage
 ):
     handles = await client.submit_many([Task("bot", "gate", context=stage.context)] * 100)
-    owners = {h: cluster.owner(f"{{{namespace}:{int(h.id[:2], 16)}}}") for h in handles}
+    owners = {h: node_of(cluster, namespace, h) for h in handles}
     await start_worker(concurrency=1)
     await until(lambda: stage.pids("began"))
     [busy] = [owners[h] for h in handles if await h.status() == "running"]
@@ -113,12 +128,7 @@ async def test_pools_live_on_any_node(url, namespace):
 
 async def test_the_gateway_serves_every_shard(url, namespace, start_worker):
     await start_worker()
-    gateway = create_app(url, namespace=namespace)
-    transport = httpx.ASGITransport(gateway)
-    async with (
-        gateway.state.backend.client,
-        httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1") as http,
-    ):
+    async with through_a_gateway(url, namespace) as http:
         tasks = [await submit(http, session=f"s{n}", wait=20) for n in range(20)]
         assert {task["status"] for task in tasks} == {"done"}
         for task in tasks:
@@ -161,12 +171,7 @@ async def test_a_gateway_with_a_plain_url_for_a_node_does_not_blame_its_callers(
     cluster, client, namespace, caplog
 ):
     await client.submit("bot", "makes the namespace, with its 16 shards")
-    gateway = create_app(cluster.owner(f"{{{namespace}:0}}").url, namespace=namespace)
-    transport = httpx.ASGITransport(gateway)
-    async with (
-        gateway.router.lifespan_context(gateway),
-        httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
-    ):
+    async with through_a_gateway(cluster.owner(f"{{{namespace}:0}}").url, namespace) as http:
         answers = [
             await http.post(TASKS, json={"session": f"s{n}", "text": "x"}) for n in range(40)
         ]
