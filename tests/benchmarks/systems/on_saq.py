@@ -40,6 +40,8 @@ async def _serve():
 
 
 class Saq(Queue):
+    backlog = 4_000  # its worker may go on for 40 ms after the last result, too much of a short run
+
     async def __aenter__(self):
         self._queue = _queue()
         return await super().__aenter__()
